@@ -1,0 +1,42 @@
+"""Positions of a sensor network's nodes from noisy ranges and angles of arrival."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from locmds.core.estimate import Estimate as Estimate
+    from locmds.core.estimate import Status as Status
+    from locmds.core.network import Network as Network
+    from locmds.errors import InputError as InputError
+    from locmds.io.networks import read_network as read_network
+    from locmds.solvers.locate import locate as locate
+    from locmds.study.runner import run as run
+    from locmds.study.summary import Study as Study
+    from locmds.study.trial import simulate as simulate
+
+__version__ = "0.1.0"
+
+# A name is imported when it is first used, so that the command line starts at once.
+_HOMES = {
+    "Estimate": "core.estimate",
+    "InputError": "errors",
+    "Network": "core.network",
+    "Status": "core.estimate",
+    "Study": "study.summary",
+    "locate": "solvers.locate",
+    "read_network": "io.networks",
+    "run": "study.runner",
+    "simulate": "study.trial",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'locmds' has no attribute '{name}'")
+    globals()[name] = getattr(import_module(f"locmds.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

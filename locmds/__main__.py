@@ -1,0 +1,3 @@
+from locmds.cli.main import main
+
+main()

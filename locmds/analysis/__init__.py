@@ -1,0 +1,1 @@
+"""What can be said about positions: bounds, verdicts and scores."""

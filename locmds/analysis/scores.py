@@ -1,0 +1,52 @@
+"""Errors against the truth, and their distribution in bounded memory."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.numerics.procrustes import procrustes
+
+
+def aligned(positions: Array, truth: Array, anchored: bool) -> Array:
+    """The positions as they are scored: unmoved if there are anchors, else rigidly fitted."""
+    return positions if anchored else procrustes(positions, truth).apply(positions)
+
+
+def errors(positions: Array, truth: Array) -> Array:
+    """Distances (..., n), with NaN for a node that was not placed."""
+    miss = positions - truth
+    return np.asarray(np.sqrt(np.einsum("...d,...d->...", miss, miss)))
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Values of zero or more, in bins 0.05 % wide. Only bins that are hit are kept."""
+
+    bins: Array = field(default_factory=lambda: np.empty(0, np.int32))
+    counts: Array = field(default_factory=lambda: np.empty(0))
+    sums: Array = field(default_factory=lambda: np.empty(0))
+
+    @classmethod
+    def of(cls, values: Array) -> "Distribution":
+        values = np.sort(values[np.isfinite(values)]).clip(0, 1e38)
+        # The leading bits of a float are its logarithm, near enough.
+        return cls._pooled(values.astype(np.float32).view(np.int32) >> 12, np.ones(len(values)), values)
+
+    @classmethod
+    def _pooled(cls, bins: Array, counts: Array, sums: Array) -> "Distribution":
+        first = np.flatnonzero(np.diff(bins, prepend=-1))
+        return cls(bins[first], np.add.reduceat(counts, first), np.add.reduceat(sums, first))
+
+    def __add__(self, other: "Distribution") -> "Distribution":
+        bins, counts, sums = map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        order = np.argsort(bins, kind="stable")
+        return self._pooled(bins[order], counts[order], sums[order])
+
+    def quantile(self, share: float | Array) -> Array:
+        """As numpy's, with each value replaced by the mean of its bin."""
+        if not len(self.bins):
+            return np.full(np.shape(share), np.nan)
+        last = self.counts.cumsum() - 1
+        ranks = np.stack([last - self.counts + 1, last], axis=1).ravel()
+        return np.asarray(np.interp(share * last[-1], ranks, np.repeat(self.sums / self.counts, 2)))

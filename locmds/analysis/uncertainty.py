@@ -1,0 +1,54 @@
+"""Which nodes the readings pin down, and how well."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.likelihood.problem import Problem, Spread
+from locmds.models.geometry import RANGE
+
+_DOUBTFUL = 1e3  # dilution above which a node is looked at more closely
+_FREE = 1e7  # and above which only the ridge can be holding it
+
+
+def uncertainty(problem: Problem, state: Array) -> tuple[Spread, Array]:
+    """The spread of a fitted state, and which nodes (trials, n) are pinned down."""
+    spread = problem.spread(state)
+    placed = spread.dilution < _DOUBTFUL
+    doubtful = np.flatnonzero(~placed.all(axis=1))
+    if len(doubtful):
+        problem, state, loose = problem.take(doubtful), state[doubtful], ~placed[doubtful]
+        rigid = _rigid(problem, state)
+        second = _with_curvature(problem, state, loose & rigid).spread(state)
+        for whole, part in zip(spread, second, strict=True):
+            whole[doubtful] = part
+        placed[doubtful] = rigid & (second.dilution < 1e3 * _FREE)
+    return spread, placed
+
+
+def _rigid(problem: Problem, state: Array) -> Array:
+    """Whether each node is held by the pattern of its readings, whatever their values and weights.
+
+    The nodes are shaken first, because a fit often ends in a special place: a node whose two
+    circles miss each other lies on the line through their centres.
+    """
+    layout = problem.layout
+    shake = np.random.default_rng(0).normal(0, 0.2 * layout.size, state.shape[1])
+    even = (problem.weight > 0) * np.where(layout.model == RANGE, 1, layout.size**2)
+    held = (problem.prior_weight > 0).astype(float)
+    shaken = state + shake * (layout.part_of >= 0)
+    spread = replace(problem, weight=even, prior_weight=held).spread(shaken)
+    return spread.dilution < _FREE
+
+
+def _with_curvature(problem: Problem, state: Array, loose: Array) -> Problem:
+    """Let the ranges of loose nodes resist sideways too, as they do to second order.
+
+    A step t across a range of length d changes it by t² / 2d, which reaches 2 sigma at t² = 4 d sigma.
+    That is taken as the variance across it.
+    """
+    layout = problem.layout
+    rows = (layout.model == RANGE) & loose[:, layout.links].any(axis=2)
+    length = np.maximum(problem.predicted(state), 1e-3 * layout.size)
+    return replace(problem, spring=np.ascontiguousarray(rows * np.sqrt(problem.weight) / (4 * length)))

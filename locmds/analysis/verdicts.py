@@ -1,0 +1,76 @@
+"""From a fitted state to positions with a covariance and a status."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.analysis.frame import Freedom, choose_frame, into_frame, move, pinned
+from locmds.analysis.uncertainty import uncertainty
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates, Status
+from locmds.likelihood.build import heading_nodes
+from locmds.likelihood.problem import Problem
+from locmds.likelihood.search import AS_GOOD, Rivals
+from locmds.models.geometry import wrap
+from locmds.numerics.procrustes import procrustes
+
+
+def verdicts(
+    batch: Batch, problem: Problem, state: Array, rivals: Rivals, calibrated: Array
+) -> Estimates:
+    """`calibrated` (trials,) says whether the problem's weights are true inverse variances."""
+    layout, other = problem.layout, rivals.position
+    if not batch.is_anchor.any():
+        freedom, frame = Freedom.of(batch), choose_frame(problem, layout.positions(state))
+        alignment = into_frame(layout.positions(state), frame, freedom)
+        state, other = move(problem, state, alignment), alignment.apply(other)
+        problem = pinned(problem, state, frame, freedom)
+    (covariance, offset_variance, _), placed = uncertainty(problem, state)
+    positions = layout.positions(state).copy()
+
+    ambiguous = placed & (rivals.excess < AS_GOOD)
+    if ambiguous.any():  # a rival inside the node's own error ellipse is no second position
+        gap = other[ambiguous] - positions[ambiguous]
+        spread = np.einsum("ka,kab,kb->k", gap, covariance[ambiguous], gap)
+        spread *= calibrated[np.nonzero(ambiguous)[0]]
+        ambiguous[ambiguous] = np.vecdot(gap, gap) ** 2 > 4 * spread
+    status = np.full(placed.shape, Status.UNIQUE.code, np.int8)
+    status[ambiguous], status[~placed] = Status.AMBIGUOUS.code, Status.UNDERDETERMINED.code
+    status[:, batch.is_anchor] = Status.ANCHOR.code
+    positions[~placed] = covariance[~placed] = np.nan
+    covariance[~calibrated[:, None] & ~batch.is_anchor] = np.nan
+
+    heading, heading_variance = batch.heading.copy(), np.full(batch.heading.shape, np.nan)
+    if layout.free_offsets.any():
+        nodes = heading_nodes(batch)[layout.free_offsets[1:]]
+        variance = offset_variance[:, layout.free_offsets]
+        found = placed[:, nodes] & (variance < 10)
+        heading[:, nodes] = np.where(found, wrap(layout.offsets(state)[:, layout.free_offsets]), np.nan)
+        heading_variance[:, nodes] = np.where(found & calibrated[:, None], variance, np.nan)
+    other = np.where(ambiguous[:, :, None], other, np.nan)
+    return Estimates(positions, covariance, status, other, heading, heading_variance)
+
+
+def judged_by(best: Estimates, batch: Batch, positions: Array) -> Estimates:
+    """Another solver's positions, with the verdicts of the maximum-likelihood estimates `best`.
+
+    Its covariance is theirs plus its own offset from them, so it describes the position reported.
+    """
+    if not batch.is_anchor.any():
+        positions = procrustes(positions, best.positions).apply(positions)
+    positions = np.where(batch.is_anchor[:, None], batch.known, positions)
+    swapped = np.linalg.norm(positions - best.other, axis=2) < np.linalg.norm(positions - best.positions, axis=2)
+    nearest = np.where(swapped[:, :, None], best.other, best.positions)
+    offset = positions - nearest
+    unplaced = ~np.isfinite(offset.sum(axis=2))
+    positions[unplaced] = np.nan
+    other = np.where(swapped[:, :, None], best.positions, best.other)
+    other[unplaced] = np.nan
+    return replace(
+        best,
+        positions=positions,
+        covariance=best.covariance + offset[:, :, :, None] * offset[:, :, None, :],
+        status=np.where(unplaced, Status.UNDERDETERMINED.code, best.status),
+        other=other,
+    )

@@ -1,0 +1,36 @@
+"""The `locmds` command."""
+
+import errno
+from typing import Any
+
+import click
+
+from locmds import __version__
+from locmds.cli.common import say
+from locmds.cli.locate import locate
+from locmds.cli.study import run, simulate
+from locmds.errors import InputError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            say(f"Error: {error}")
+        except MemoryError:
+            say("Error: this input needs more memory than the machine has.")
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly on a closed pipe
+            say(f"Error: {error.filename or 'cannot write'}: {error.strerror or error}")
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            ctx.exit(130)
+        ctx.exit(2)
+
+
+@click.group(cls=_Commands, commands=[run, simulate, locate], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Positions of a sensor network's nodes from noisy ranges and angles of arrival."""

@@ -1,0 +1,67 @@
+"""`locmds run` and `locmds simulate`."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from locmds.cli.common import FOLDER, INPUT, announce_compiling, say
+from locmds.errors import InputError
+
+
+@click.command()
+@click.argument("scenario", type=INPUT)
+@click.option("--out", type=FOLDER, help="Folder for tables and figures.  [default: results/NAME]")
+@click.option("--workers", type=click.IntRange(1, 1024), default=1, help="Number of processes.")
+@click.option("--overwrite", is_flag=True, help="Replace another scenario's results.")
+def run(scenario: Path, out: Path | None, workers: int, overwrite: bool) -> None:
+    """Run a Monte-Carlo study: a table, CSV files and figures."""
+    from locmds.study import runner
+
+    announce_compiling()
+    out = out or Path("results", scenario.stem)
+    study = runner.run(scenario, workers=workers, out=out, overwrite=overwrite, progress=True)
+    click.echo(_as_text(study.summary))
+    for note in study.notes:
+        say(note)
+    say(f"Tables and figures are in {out}")
+    if not study.trials["placed"].any():
+        say("No source could be placed in any trial.")
+        sys.exit(1)
+
+
+def _as_text(summary: Mapping[str, Any]) -> str:
+    columns = []
+    for name, values in summary.items():
+        if name not in ("rmse_low", "rmse_high", "crlb_median", "bound"):
+            cells = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in values.tolist()]
+            cells = [name.removeprefix("measurements."), *("-" if c == "nan" else c for c in cells)]
+            pad = str.ljust if values.dtype == object else str.rjust
+            columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
+
+
+@click.command()
+@click.argument("scenario", type=INPUT)
+@click.option("--out", type=FOLDER, required=True, help="Folder for the three files.")
+@click.option("--trial", type=int, default=0, help="The trial's number in trials.csv, from 0.")
+@click.option("--point", type=int, default=0, help="The sweep point, from 0, in summary.csv's order.")
+@click.option("--overwrite", is_flag=True, help="Replace files that hold something else.")
+def simulate(scenario: Path, out: Path, trial: int, point: int, overwrite: bool) -> None:
+    """Write one trial as nodes.csv, measurements.csv and truth.csv."""
+    from locmds.io.networks import write_network
+    from locmds.io.text import staged
+    from locmds.study import trial as trials
+
+    announce_compiling()
+    drawn = trials.simulate(scenario, trial, point)
+    with staged(out) as aside:
+        write_network(aside, drawn.network, drawn.positions, drawn.headings)
+        for new in aside.iterdir():
+            old = out / new.name
+            if not overwrite and old.exists() and old.read_bytes() != new.read_bytes():
+                raise InputError(f"{old} holds other data. Choose another folder, or use --overwrite.")
+    where = "".join(f", {key} = {value}" for key, value in drawn.swept.items())
+    say(f"Trial {trial}{where} is in {out}")

@@ -1,0 +1,90 @@
+"""Networks as solvers see them: arrays whose leading axis is the trial."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.models.noise import NoiseLaw
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The readings of one kind."""
+
+    links: Array  # (m, 2) nodes: measured at the first, toward the second
+    value: Array  # (trials, m), NaN where a trial lacks the reading
+    noise: NoiseLaw | None  # None when no sigma was stated
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Trials that share their nodes' roles and a list of possible links. One network is one trial.
+
+    It never holds the truth.
+    """
+
+    ids: Sequence[Any]
+    known: Array  # (trials, n, d), NaN where unknown; the same cells in every trial
+    heading: Array  # (trials, n), likewise
+    readings: dict[str, Readings]  # by kind: "range", "azimuth", "local_azimuth", "elevation"
+    anchor_sigma: float = 0.0  # of each coordinate of an anchor
+
+    @property
+    def trials(self) -> int:
+        return int(self.known.shape[0])
+
+    @property
+    def nodes(self) -> int:
+        return int(self.known.shape[1])
+
+    @property
+    def dim(self) -> int:
+        return int(self.known.shape[2])
+
+    @cached_property
+    def unknown(self) -> Array:
+        """(n, d): the coordinates that are sought."""
+        return np.isnan(self.known[0])
+
+    @cached_property
+    def is_anchor(self) -> Array:
+        return np.logical_not(self.unknown.any(axis=1))
+
+    @cached_property
+    def size(self) -> float:
+        """A typical distance between linked nodes, from which tolerances take their scale."""
+        if "range" in self.readings:
+            ranges = np.abs(self.readings["range"].value[:8])
+            ranges = np.sort(ranges[ranges > 0])
+            if ranges.size:
+                return float(ranges[ranges.size // 2])
+        anchors = self.known[0, self.is_anchor]
+        return (float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0) or 1.0
+
+    def with_origin(self) -> "Batch":
+        """A batch without anchors, given a frame: its best-linked node is put at the origin, and
+        faces +x unless something else tells the directions."""
+        ends = np.concatenate([r.links.ravel() for r in self.readings.values()])
+        origin = np.bincount(ends).argmax()
+        known, heading = self.known.copy(), self.heading.copy()
+        known[:, origin] = np.nan_to_num(known[:, origin])
+        if "azimuth" not in self.readings and np.isnan(heading).all():
+            heading[:, origin] = 0
+        return replace(self, known=known, heading=heading)
+
+    def centred(self) -> tuple["Batch", Array]:
+        """The batch about the middle of its anchors, where floats are finest, and that middle."""
+        anchors = self.known[:, self.is_anchor]
+        centre = anchors.sum(axis=1, keepdims=True) / max(anchors.shape[1], 1)
+        return replace(self, known=self.known - centre), centre
+
+    def take(self, trials: Array | slice) -> "Batch":
+        """The chosen trials."""
+        readings = {kind: replace(r, value=r.value[trials]) for kind, r in self.readings.items()}
+        return replace(
+            self, known=self.known[trials], heading=self.heading[trials], readings=readings
+        )

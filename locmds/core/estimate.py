@@ -1,0 +1,67 @@
+"""What a solver finds."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from locmds.arrays import Array
+
+
+class Status(StrEnum):
+    """How far a position can be trusted."""
+
+    ANCHOR = "anchor"
+    UNIQUE = "unique"
+    AMBIGUOUS = "ambiguous"
+    INCONSISTENT = "inconsistent"
+    UNDERDETERMINED = "underdetermined"
+
+    @property
+    def code(self) -> int:
+        """The number that stands for the status in arrays."""
+        return list(Status).index(self)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """The answer for a batch. Every array starts with the axes (trials, n); NaN is unknown."""
+
+    positions: Array
+    covariance: Array
+    status: Array  # Status codes
+    other: Array  # the second position of an ambiguous node
+    heading: Array
+    heading_variance: Array
+
+    @classmethod
+    def bare(cls, positions: Array) -> "Estimates":
+        """Positions about which nothing else is known yet."""
+        shape, dim = positions.shape[:2], positions.shape[2]
+        covariance, other, heading, variance = (
+            np.full((*shape, *more), np.nan) for more in ((dim, dim), (dim,), (), ())
+        )
+        status = np.full(shape, Status.UNDERDETERMINED.code, np.int8)
+        return cls(positions, covariance, status, other, heading, variance)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The answer for a network: a row per node, and per epoch for a node that is not an anchor."""
+
+    ids: list[Any]
+    positions: Array  # (n, d), NaN where underdetermined
+    covariance: Array  # (n, d, d); NaN also when there is neither redundancy nor a stated sigma
+    status: Array  # (n,) of Status
+    other: Array  # (n, d): the second position where ambiguous, and NaN elsewhere
+    headings: Array  # (n,) radians, NaN where neither given nor estimated
+    heading_sd: Array  # (n,), NaN where not estimated
+    estimated_headings: bool = False
+    epochs: list[Any] | None = None  # None for an anchor's row
+    findings: list[str] = field(default_factory=list)
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviation of each coordinate (n, d)."""
+        return self.covariance.diagonal(axis1=1, axis2=2).clip(min=0) ** 0.5

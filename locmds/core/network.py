@@ -1,0 +1,179 @@
+"""A network as a user has it: ids, known coordinates and a table of readings."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from locmds.arrays import Array
+from locmds.errors import InputError
+from locmds.limits import LARGEST_NUMBER, check_limit
+
+KINDS = ("range", "azimuth", "local_azimuth", "elevation")
+
+
+class Network:
+    """Nodes, and the readings between them. Lengths are metres and angles radians.
+
+    `anchors` maps ids to coordinates, in which None or NaN is unknown: (None, None, 1.2) is a node
+    of known height. `links` lists (from, to) ids; as an (m, 2) integer array, the ids are 0..n-1.
+    Each reading and `epoch` has an entry per link, with NaN for a missing reading. A sigma is one
+    number or one per link; without it the noise is fitted. `dim` is needed only without anchors.
+
+    Afterwards `ids` lists the nodes, `known` (n, d) and `headings` (n,) hold what is known of
+    them, and `links` (m, 2) holds indices into `ids`.
+    """
+
+    def __init__(
+        self,
+        anchors: Mapping[Any, Sequence[float | None] | Array] | Array | None = None,
+        links: Iterable[tuple[Hashable, Hashable]] | Array = (),
+        *,
+        range: ArrayLike | None = None,
+        azimuth: ArrayLike | None = None,
+        local_azimuth: ArrayLike | None = None,
+        elevation: ArrayLike | None = None,
+        range_sigma: ArrayLike | None = None,
+        angle_sigma: ArrayLike | None = None,
+        headings: Mapping[Any, float] | ArrayLike | None = None,
+        anchor_sigma: float = 0.0,
+        epoch: Iterable[Hashable] | None = None,
+        dim: int | None = None,
+    ) -> None:
+        given = dict(anchors) if isinstance(anchors, Mapping) else {}
+        if anchors is not None and not isinstance(anchors, Mapping):
+            given = dict(enumerate(anchors))
+        self.ids, self.links = _number_nodes(list(given), links)
+        place = {node: k for k, node in enumerate(self.ids)} if given or headings is not None else {}
+        self.known = _coordinates(given, place, len(self.ids), dim or (None if given or elevation is None else 3))
+        self.headings = _headings(headings, place, len(self.ids))
+        self.range = self._column("range", range)
+        self.azimuth = self._column("azimuth", azimuth)
+        self.local_azimuth = self._column("local_azimuth", local_azimuth)
+        self.elevation = self._column("elevation", elevation)
+        if not self.readings:
+            raise InputError(f"the network has no readings: give one of {', '.join(KINDS)}")
+        if "elevation" in self.readings and self.dim == 2:
+            raise InputError("elevation readings need a 3-D network: give the anchors a z")
+        self.range_sigma = self._sigma("range_sigma", range_sigma)
+        self.angle_sigma = self._sigma("angle_sigma", angle_sigma)
+        if not 0 <= anchor_sigma < LARGEST_NUMBER:
+            raise InputError(f"anchor_sigma must be zero or more, not {anchor_sigma}")
+        self.anchor_sigma = float(anchor_sigma)
+        self.epoch = None if epoch is None else list(epoch)
+        if self.epoch is not None and len(self.epoch) != len(self.links):
+            raise InputError(f"epoch has {len(self.epoch)} entries for {len(self.links)} links")
+
+    @property
+    def dim(self) -> int:
+        return int(self.known.shape[1])
+
+    @property
+    def is_anchor(self) -> Array:
+        return np.logical_not(np.isnan(self.known).any(axis=1))
+
+    @property
+    def anchors(self) -> dict[Any, Array]:
+        return {self.ids[k]: self.known[k] for k in np.flatnonzero(self.is_anchor)}
+
+    @property
+    def readings(self) -> dict[str, Array]:
+        """The columns that hold a reading, by kind."""
+        columns = {kind: getattr(self, kind) for kind in KINDS}
+        return {k: v for k, v in columns.items() if v is not None and not np.isnan(v).all()}
+
+    def sigma_of(self, kind: str) -> Array | None:
+        return self.range_sigma if kind == "range" else self.angle_sigma
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.ids)} nodes, {self.is_anchor.sum()} anchors, {len(self.links)} links"
+        return f"<Network: {self.dim}-D, {counts}, {' and '.join(self.readings)}>"
+
+    def _column(self, name: str, values: ArrayLike | None) -> Array | None:
+        if values is None:
+            return None
+        column = _numbers(name, values)
+        if column.shape != (len(self.links),):
+            raise InputError(f"{name} has shape {column.shape}, but there are {len(self.links)} links")
+        return column
+
+    def _sigma(self, name: str, values: ArrayLike | None) -> Array | None:
+        if values is None:
+            return None
+        sigma = _numbers(name, values)
+        if sigma.ndim:
+            self._column(name, sigma)
+        for kind, column in self.readings.items():
+            bad = ~(sigma >= 0) & ~np.isnan(column)
+            if name.startswith("range") == (kind == "range") and bad.any():
+                at = f"{name}[{bad.argmax()}]" if sigma.ndim else name
+                raise InputError(f"{at} must be zero or more, not {sigma[bad][0] if sigma.ndim else sigma}")
+        return sigma
+
+
+def _numbers(name: str, values: Any) -> Array:
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers: {error}") from None
+    if (huge := np.abs(array) > LARGEST_NUMBER).any():
+        raise InputError(f"{name} holds {array[huge][0]}, which is too large; NaN marks a gap")
+    return array
+
+
+def _number_nodes(listed: list[Any], links: Any) -> tuple[list[Any], Array]:
+    """The ids, and the links as indices into them."""
+    ids: list[Any]
+    if isinstance(links, np.ndarray) and links.dtype.kind in "iu" and links.shape[1:] == (2,):
+        if not all(isinstance(node, int | np.integer) for node in listed):
+            raise InputError("links is an integer array, so the anchors' ids must be integers too")
+        if min([links.min(initial=0), *listed]) < 0:
+            raise InputError("integer ids cannot be negative")
+        count = int(max([links.max(initial=0), *listed])) + 1
+        check_limit("nodes", count, "the network")
+        ids, ends = list(range(count)), links.astype(np.int64, order="C")
+    else:
+        try:
+            pairs = links.tolist() if isinstance(links, np.ndarray) else links
+            named = [node for first, second in pairs for node in (first, second)]
+            ids = list(dict.fromkeys([*listed, *named]))
+        except (TypeError, ValueError):
+            raise InputError("links must be pairs of ids, such as [('A', 'T'), ('B', 'T')]") from None
+        if all(isinstance(node, int | np.integer) for node in ids):
+            ids.sort()
+        place = {node: k for k, node in enumerate(ids)}
+        ends = np.fromiter(map(place.__getitem__, named), np.int64).reshape(-1, 2)
+    check_limit("readings", len(ends), "the network")
+    if (loops := ends[:, 0] == ends[:, 1]).any():
+        raise InputError(f"link {loops.argmax()} joins '{ids[ends[loops.argmax(), 0]]}' to itself")
+    return ids, ends
+
+
+def _coordinates(given: dict[Any, Any], place: dict[Any, int], count: int, dim: int | None) -> Array:
+    known = None
+    for node, point in given.items():
+        point = _numbers(f"anchor '{node}'", point)
+        dim = dim or (point.size if point.size in (2, 3) else 2)
+        if point.shape != (dim,):
+            raise InputError(f"anchor '{node}' has {point.size} coordinates; expected {dim}")
+        if np.isnan(point[0]) != np.isnan(point[1]):
+            raise InputError(f"anchor '{node}' has only one of x and y; give both or neither")
+        known = np.full((count, dim), np.nan) if known is None else known
+        known[place[node]] = point
+    if dim not in (None, 2, 3):
+        raise InputError(f"dim must be 2 or 3, not {dim}")
+    return np.full((count, dim or 2), np.nan) if known is None else known
+
+
+def _headings(given: Any, place: dict[Any, int], count: int) -> Array:
+    headings = np.full(count, np.nan)
+    if isinstance(given, Mapping):
+        if strangers := given.keys() - place.keys():
+            raise InputError(f"headings names '{strangers.pop()}', which is not a node")
+        headings[[place[node] for node in given]] = _numbers("headings", list(given.values()))
+    elif given is not None:
+        headings = _numbers("headings", given)
+        if headings.shape != (count,):
+            raise InputError(f"headings has shape {headings.shape}, but there are {count} nodes")
+    return headings

@@ -1,0 +1,153 @@
+"""Read and check a scenario, and expand its sweep."""
+
+import copy
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from locmds.errors import InputError, suggestion
+from locmds.io.text import PathLike
+from locmds.io.yaml_file import Document, KeyPath, read_yaml
+from locmds.limits import check_limit
+from locmds.simulation.checks import conflicts
+from locmds.simulation.scenario import Scenario
+from locmds.solvers.base import Solver
+from locmds.solvers.registry import make_solver
+
+
+@dataclass(frozen=True)
+class Point:
+    """One combination of the swept values."""
+
+    values: dict[str, Any]
+    scenario: Scenario
+    solvers: dict[str, Solver]  # by label
+
+
+def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[Point]]:
+    """The scenario as written, and its sweep points. All are checked before anything runs."""
+    if isinstance(source, Mapping):
+        document, folder = Document("scenario", _plain(source)), Path()
+    else:
+        document, folder = read_yaml(source), Path(source).parent
+    if not isinstance(document.data, dict):
+        raise InputError(f"{document.name}: expected keys such as region, sources and measurements")
+    sweep = document.data.get("sweep") or {}
+    if not isinstance(sweep, dict):
+        raise InputError(f"{document.place(('sweep',))}: sweep maps keys to lists, as in links.radius: [4, 8]")
+    for key, values in sweep.items():
+        if not isinstance(values, list) or not values or key.startswith("sweep"):
+            raise InputError(f"{document.place(('sweep', key))}: sweep.{key} needs a scenario key and a list of values")
+    check_limit("sweep points", math.prod(map(len, sweep.values())), document.place(("sweep",)))
+    choices = itertools.product(*(range(len(values)) for values in sweep.values()))
+    points = [_point(document, dict(zip(sweep, choice, strict=True)), folder) for choice in choices]
+    rows = sum(point.scenario.trials * len(point.solvers) for point in points)
+    check_limit("rows of trials", rows, document.place(("trials",)))
+    try:
+        written = Scenario.model_validate(document.data)
+    except ValidationError as error:
+        # A swept key may be left out, but what is written must be valid.
+        for problem in error.errors():
+            path = _written_path(document.data, problem["loc"])
+            if ".".join(map(str, path)) in sweep and problem["type"] != "missing":
+                raise InputError(f"{document.place(path)}: {_explain(problem, path)}") from None
+        written = points[0].scenario.model_copy(update={"sweep": sweep})
+    return written, points
+
+
+def _plain(value: Any) -> Any:
+    """Python's tuples, arrays, paths and polygons, as YAML would give them."""
+    if isinstance(value, Mapping):
+        return {key if callable(key) else str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else getattr(value, "wkt", value)
+
+
+def _point(document: Document, choice: dict[str, int], folder: Path) -> Point:
+    data = copy.deepcopy({key: value for key, value in document.data.items() if key != "sweep"})
+    values = {key: document.data["sweep"][key][k] for key, k in choice.items()}
+    for key, value in values.items():
+        try:
+            _assign(data, key.split("."), copy.deepcopy(value))
+        except (AttributeError, IndexError, TypeError, ValueError):
+            raise InputError(f"{document.place(('sweep', key))}: the scenario has no '{key}' to sweep") from None
+
+    def place(path: KeyPath) -> str:
+        for key, k in choice.items():
+            dotted = ".".join(map(str, path))
+            if f"{dotted}.".startswith(f"{key}.") or (path and path not in document.lines and key.startswith(dotted)):
+                return document.place(("sweep", key, k))
+        return document.place(path)
+
+    try:
+        scenario = Scenario.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and a union fails once per choice.
+        problem = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
+        path = _written_path(data, problem["loc"])
+        raise InputError(f"{place(path)}: {_explain(problem, path)}") from None
+    for path, cause in conflicts(scenario):
+        raise InputError(f"{place(path)}: {cause}")
+    solvers: dict[str, Solver] = {}
+    for k, spec in enumerate(scenario.solvers):
+        try:
+            label, solver = make_solver(spec, folder)
+            if objection := solver.objection(scenario.kinds, scenario.region.dim):
+                raise InputError(f"{label} {objection}. Change measurements, or remove this solver.")
+            if label in solvers:
+                raise InputError(f"{label} is listed twice. Remove one, or give it a label.")
+        except InputError as error:
+            raise InputError(f"{place(('solvers', k))}: {error}") from error.__cause__
+        solvers[label] = solver
+    return Point(values, scenario, solvers)
+
+
+def _assign(data: Any, path: list[str], value: Any) -> None:
+    key: Any = int(path[0]) if isinstance(data, list) else path[0]
+    if len(path) == 1:
+        data[key] = value
+        return
+    if isinstance(data, dict) and data.get(key) is None:
+        data[key] = {}
+    _assign(data[key], path[1:], value)
+
+
+def _written_path(data: Any, location: KeyPath) -> KeyPath:
+    """Pydantic's location without the names that it gives to the choices of a union."""
+    path: list[str | int] = []
+    for step in location:
+        if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
+            path.append(step)
+            data = data[step]
+    return tuple(path)
+
+
+def _explain(problem: Any, path: KeyPath) -> str:
+    key, dotted = problem["loc"][-1] if problem["loc"] else "", ".".join(map(str, path))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key '{dotted}'. {suggestion(str(key), _keys_at(path[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{dotted or 'the scenario'} lacks '{key}'. Add it."
+    if problem["type"] == "value_error":
+        return f"{dotted}: {problem['ctx']['error']}"
+    shown = "nothing" if problem["input"] is None else f"{problem['input']!r:.60}"
+    if problem["type"] == "model_type":
+        return f"{dotted} should hold keys ({', '.join(_keys_at(path))}), not {shown}"
+    return f"{dotted}: {problem['msg'][0].lower()}{problem['msg'][1:]}; found {shown}"
+
+
+def _keys_at(path: KeyPath) -> list[str]:
+    section: Any = Scenario
+    for step in path:
+        annotation = section.model_fields[step].annotation
+        choices = (annotation, *get_args(annotation))
+        section = next(c for c in choices if isinstance(c, type) and issubclass(c, BaseModel))
+    return list(section.model_fields)

@@ -1,0 +1,54 @@
+"""Files as text, and output that is never left half written."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from charset_normalizer import from_bytes
+
+from locmds.errors import InputError
+from locmds.limits import check_limit
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def read_text(path: PathLike, limit: str) -> str:
+    """The file's text, from UTF-8, UTF-16 or Windows-1252. `limit` names its size limit."""
+    try:
+        check_limit(limit, Path(path).stat().st_size, path)
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    text = from_bytes(data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{path}: this is not text; save it as UTF-8")
+    return str(text)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path to write to, which takes the place of `path` once the writing is done."""
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device, such as /dev/stdout
+        yield Path(path)
+        return
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A temporary folder whose files move into `folder` once all of them are written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
+        yield Path(aside)
+        for path in sorted(Path(aside).iterdir()):
+            path.replace(folder / path.name)

@@ -1,0 +1,94 @@
+"""YAML as plain data, with the line of every key.
+
+Scalars follow YAML 1.2, not PyYAML's 1.1: `1e-3` is a number, `no` is text, `0010` is ten. A key
+is always text. A repeated key is an error, and no tag builds an object.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from locmds.errors import InputError
+from locmds.io.text import PathLike, read_text
+from locmds.limits import check_limit
+
+KeyPath = tuple[str | int, ...]
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_FLOAT = re.compile(r"[-+]?(\.\d+|\d[\d_]*\.?\d*)([eE][-+]?\d+)?", re.ASCII)
+
+
+@dataclass
+class Document:
+    name: str
+    data: Any
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+
+    def place(self, path: KeyPath) -> str:
+        """The file and line of a key, or of its nearest parent."""
+        while path and path not in self.lines:
+            path = path[:-1]
+        return f"{self.name}, line {self.lines[path]}" if path in self.lines else self.name
+
+
+def read_yaml(path: PathLike) -> Document:
+    text, document = read_text(path, "bytes of YAML"), Document(str(path), None)
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+    except RecursionError:
+        raise InputError(f"{path}: the YAML is nested too deeply") from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        since = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        raise InputError(
+            f"{path}, line {mark.line + 1 if mark else 1}: {error.problem}{since}. "
+            "Check the brackets, and indent with spaces."
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
+    if root is not None:
+        document.lines[()] = root.start_mark.line + 1
+        document.data = _plain(root, (), document, [0])
+    return document
+
+
+def _plain(node: yaml.Node, path: KeyPath, document: Document, count: list[int], depth: int = 0) -> Any:
+    count[0] += 1
+    check_limit("YAML values, with aliases expanded", count[0], document.name)
+    check_limit("levels of YAML nesting", depth, document.name)
+    if not re.fullmatch(r"tag:yaml.org,2002:\w+", node.tag):
+        raise InputError(f"{document.place(path)}: the tag {node.tag} is not allowed; remove it")
+    if isinstance(node, yaml.ScalarNode):
+        return node.value if node.style else _scalar(node.value)
+    if isinstance(node, yaml.SequenceNode):
+        for k, item in enumerate(node.value):
+            document.lines[*path, k] = item.start_mark.line + 1
+        return [_plain(v, (*path, k), document, count, depth + 1) for k, v in enumerate(node.value)]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        here, line = (*path, str(key.value)), key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise InputError(f"{document.name}, line {line}: a key must be a plain word")
+        if key.value in own:
+            raise InputError(
+                f"{document.name}, line {line}: duplicate key '{key.value}', first given on line "
+                f"{document.lines[here]}. Remove one of the two."
+            )
+        document.lines[here] = line
+        content = _plain(value, here, document, count, depth + 1)
+        if key.value == "<<" and isinstance(content, dict):
+            merged |= content
+        else:
+            own[key.value] = content
+    return merged | own
+
+
+def _scalar(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if not _FLOAT.fullmatch(text) or len(text) > 100:
+        return text
+    digits = text.replace("_", "")
+    return int(digits) if digits.lstrip("+-").isdigit() else float(digits)

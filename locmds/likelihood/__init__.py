@@ -1,0 +1,1 @@
+"""The likelihood of a network's readings, and the search for its maximum."""

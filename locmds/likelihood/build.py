@@ -1,0 +1,120 @@
+"""From a batch of readings to a least-squares problem, and from positions to its state."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.likelihood.layout import Layout
+from locmds.likelihood.problem import Problem
+from locmds.models.geometry import MODEL_OF, RANGE, predict
+from locmds.models.noise import Gaussian, NoiseLaw, VonMises, depends_on_distance
+
+# Until its sigma is fitted, a kind of reading counts as this good: in radians, or of a link's length.
+_GUESSED_SIGMA = 0.02
+
+
+def spans(batch: Batch) -> dict[str, slice]:
+    """The rows of the problem that each kind of reading takes."""
+    ends = np.cumsum([0, *(len(readings.links) for readings in batch.readings.values())])
+    return {kind: slice(ends[k], ends[k + 1]) for k, kind in enumerate(batch.readings)}
+
+
+def heading_nodes(batch: Batch) -> Array:
+    """The nodes whose headings are offsets 1, 2, ... of the state."""
+    local = batch.readings.get("local_azimuth")
+    return np.unique(local.links[:, 0]) if local else np.empty(0, np.int64)
+
+
+def noise_laws(batch: Batch) -> dict[str, NoiseLaw]:
+    """Each kind's law: a guess where none was stated, and a tiny sigma in place of zero."""
+    laws: dict[str, NoiseLaw] = {}
+    unit = {kind: batch.size if MODEL_OF[kind] == RANGE else 1.0 for kind in batch.readings}
+    for kind, readings in batch.readings.items():
+        default = Gaussian if MODEL_OF[kind] == RANGE else VonMises
+        laws[kind] = readings.noise or default(_GUESSED_SIGMA * unit[kind])
+    widest = max(float(np.max(law.sigma, initial=0)) / unit[kind] for kind, law in laws.items())
+    for kind, law in laws.items():
+        if np.min(law.sigma, initial=1) == 0:
+            sigma = np.maximum(law.sigma, max(1e-4 * widest, 1e-10) * unit[kind])
+            laws[kind] = Gaussian(sigma) if MODEL_OF[kind] == RANGE else VonMises(sigma)
+    return laws
+
+
+def first_weights(batch: Batch) -> dict[str, Array]:
+    """Inverse variances (trials, m) by kind, judged from the readings alone. A gap weighs zero."""
+    weights = {}
+    for kind, law in noise_laws(batch).items():
+        value = batch.readings[kind].value
+        if depends_on_distance(law):
+            weight = law.information(np.fmax(value, 0.05 * batch.size))
+        else:
+            weight = 1 / law.sigma**2
+        weights[kind] = ~np.isnan(value) * weight
+    return weights
+
+
+def likelihood(batch: Batch) -> Problem:
+    """The problem whose cost is -2 ln likelihood, for Gaussian ranges and von Mises angles."""
+    rows, turning = spans(batch), heading_nodes(batch)
+    count = max(span.stop for span in rows.values())
+    model, ends = np.empty(count, np.int64), np.zeros((count, 3), np.int64)
+    channels = 1 if all(MODEL_OF[kind] == RANGE for kind in rows) else 2
+    target = np.zeros((batch.trials, count, channels))
+    for kind, span in rows.items():
+        links, value = batch.readings[kind].links, batch.readings[kind].value
+        model[span], ends[span, :2] = MODEL_OF[kind], links
+        if kind == "local_azimuth":
+            ends[span, 2] = 1 + turning.searchsorted(links[:, 0])
+        if MODEL_OF[kind] == RANGE:
+            target[:, span, 0] = value
+        else:
+            target[:, span, 0], target[:, span, 1] = np.cos(value), np.sin(value)
+    np.copyto(target, 0.0, where=np.isnan(target))
+    free = batch.unknown | (batch.is_anchor[:, None] & (batch.anchor_sigma > 0))
+    free_offsets = np.concatenate([[False], np.isnan(batch.heading[0, turning])])
+    layout = Layout(model, ends, free, free_offsets, batch.size, batch.trials)
+    weights = list(first_weights(batch).values())
+    problem = Problem.of(layout, target, np.hstack(weights) if weights[1:] else weights[0])
+    if batch.anchor_sigma > 0:
+        surveyed = state_of(batch, np.nan_to_num(batch.known))
+        weight = np.zeros_like(surveyed)
+        layout.positions(weight)[:, batch.is_anchor] = batch.anchor_sigma**-2
+        problem = problem.with_prior(surveyed, weight)
+    return problem
+
+
+def with_information(problem: Problem, batch: Batch, positions: Array) -> Problem:
+    """The problem with each reading weighed by its Fisher information at these positions."""
+    weight = (problem.weight > 0).astype(float)
+    for (kind, law), span in zip(noise_laws(batch).items(), spans(batch).values(), strict=True):
+        value = np.empty(0)
+        if depends_on_distance(law):
+            value = predict(RANGE, batch.readings[kind].links, np.ascontiguousarray(positions))
+        weight[:, span] *= law.information(np.maximum(value, 1e-4 * batch.size))
+    return replace(problem, weight=weight)
+
+
+def state_of(batch: Batch, positions: Array, heading: Array | None = None) -> Array:
+    """The state (trials, s) of these positions. Headings default to the known ones, or zero."""
+    heading = np.nan_to_num((batch.heading if heading is None else heading)[:, heading_nodes(batch)])
+    return np.hstack([positions.reshape(len(heading), -1), np.zeros((len(heading), 1)), heading])
+
+
+def with_best_headings(problem: Problem, state: Array) -> Array:
+    """The state with each unknown heading set to suit the positions: a circular mean."""
+    layout = problem.layout
+    if not layout.free_offsets.any():
+        return state
+    rows = np.flatnonzero(layout.free_offsets[layout.ends[:, 2]])
+    positions = layout.positions(state)
+    plan = positions[:, :, 0] + 1j * positions[:, :, 1]
+    seen = plan[:, layout.ends[rows, 1]] - plan[:, layout.ends[rows, 0]]
+    read = problem.target[:, rows, 0] - 1j * problem.target[:, rows, 1]
+    votes = seen * read * (problem.weight[:, rows] / (np.abs(seen) + 1e-300))
+    sums = np.zeros((len(layout.free_offsets), len(state)), complex)
+    np.add.at(sums, layout.ends[rows, 2], votes.T)
+    state = state.copy()
+    layout.offsets(state)[:, layout.free_offsets] = np.angle(sums.T[:, layout.free_offsets])
+    return state

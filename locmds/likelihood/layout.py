@@ -1,0 +1,120 @@
+"""Which entries of a state are unknown, and where they sit in the normal equations."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.likelihood.normal import Structure
+from locmds.numerics.dense import packed
+from locmds.numerics.graphs import groups_of
+
+if TYPE_CHECKING:
+    from locmds.numerics.sparse import SparseFactor
+
+_PAIRS = {dim: np.tril_indices(2 * dim + 1) for dim in (2, 3)}
+
+
+class Layout:
+    """The structure of a least-squares problem, shared by its trials.
+
+    `ends` (m, 3) holds each row's two nodes and its offset. `free` (n, d) and `free_offsets` mark
+    the unknowns. A *part* is a set of unknowns that no row ties to any other.
+    """
+
+    def __init__(
+        self, model: Array, ends: Array, free: Array, free_offsets: Array, size: float, trials: int
+    ) -> None:
+        self.nodes, self.dim = nodes, dim = free.shape
+        self.model, self.ends, self.size = model, ends, size
+        self.links = np.ascontiguousarray(ends[:, :2])
+        self.free, self.free_offsets = free, free_offsets
+        self.movable = free.any(axis=1)
+        self.unknowns = np.flatnonzero(np.concatenate([free.ravel(), free_offsets]))
+        count = len(self.unknowns)
+        self.dense = count <= (64 if trials < 8 else 160)
+        self.column = np.full(free.size + len(free_offsets), -1)
+        self.column[self.unknowns] = np.arange(count)
+        coordinates = (self.links[:, :, None] * dim + np.arange(dim)).reshape(-1, 2 * dim)
+        entries = np.concatenate([coordinates, ends[:, 2:] + free.size], axis=1)
+        columns = self.column[entries]
+
+        # An owner is a node or an offset.
+        owner = np.concatenate([np.arange(free.size) // dim, nodes + np.arange(len(free_offsets))])
+        owners = ends + np.array([0, 0, nodes])
+        ties = np.concatenate([self.links, owners[:, 1:], owners[:, ::2]])
+        part = groups_of(ties, np.concatenate([self.movable, free_offsets]))
+        self.parts = max(int(part.max()) + 1, 1)
+        self.part_of = np.where(self.column >= 0, part[owner], -1)
+        self.row_part = part[owners].max(axis=1, initial=-1)
+        owner = owner[self.unknowns]
+        first_sibling, after = owner.searchsorted(owner), owner.searchsorted(owner, "right")
+        self.siblings = np.minimum(first_sibling + np.arange(dim)[:, None], after - 1)
+
+        by_node = self.column[: free.size].reshape(nodes, dim)
+        first, second = _PAIRS[dim]
+        keys = [
+            _keys(columns[:, first], columns[:, second]),
+            _keys(by_node[:, :, None], by_node[:, None, :]),
+            _keys(self.column, self.column),
+        ]
+        if not self.dense:
+            used = np.sort(np.concatenate([key[key >= 0] for key in keys]))
+            self._pattern = used[np.diff(used, prepend=-1) > 0]
+            keys = [np.where(key >= 0, self._pattern.searchsorted(key), -1) for key in keys]
+        self.slots, self.node_slots, self.entry_slots = keys
+        self.diagonal = self.entry_slots[self.unknowns]
+        self.column_part = self.part_of[self.unknowns]
+        columns, slots = np.ascontiguousarray(columns), np.ascontiguousarray(self.slots)
+        self.structure = Structure(dim, 1e-5 * size, model, entries, columns, slots, self.row_part)
+
+    @cached_property
+    def factor(self) -> "SparseFactor":
+        from locmds.numerics.sparse import SparseFactor
+
+        row_starts = packed(np.arange(len(self.unknowns)), 0)
+        rows = row_starts.searchsorted(self._pattern, "right") - 1
+        return SparseFactor(rows, self._pattern - row_starts[rows])
+
+    @cached_property
+    def incidence(self) -> tuple[Array, Array]:
+        """Where each node's list starts, and the lists: indices into the flattened links."""
+        order = np.argsort(self.links.ravel(), kind="stable")
+        return self.links.ravel()[order].searchsorted(np.arange(self.nodes + 1)), order
+
+    def rows_at(self, nodes: Array) -> tuple[Array, Array, Array]:
+        """For every row at a listed node: its place in the list, the row, and if it starts there."""
+        starts, order = self.incidence
+        degree = starts[nodes + 1] - starts[nodes]
+        lane = np.repeat(np.arange(len(nodes)), degree)
+        found = order[np.arange(len(lane)) + (starts[nodes] - np.cumsum(degree) + degree)[lane]]
+        return lane, found // 2, found % 2 == 0
+
+    def count_at_nodes(self, values: Array) -> Array:
+        """Sums (trials, n) of values (trials, m) over each node's rows."""
+        starts, order = self.incidence
+        running = np.zeros((len(values), len(order) + 1))
+        np.cumsum(values[:, order // 2], axis=1, out=running[:, 1:])
+        return np.diff(running[:, starts], axis=1)
+
+    def sum_by_part(self, values: Array) -> Array:
+        """Sums (parts, lanes) of values (unknowns, lanes)."""
+        if self.parts == 1:
+            return np.add.reduce(values, axis=0, keepdims=True)
+        sums = np.zeros((self.parts, values.shape[1]))
+        np.add.at(sums, self.column_part, values)
+        return sums
+
+    def positions(self, state: Array) -> Array:
+        """A view of the coordinates (trials, n, d) in a state."""
+        return state[:, : self.free.size].reshape(len(state), self.nodes, self.dim)
+
+    def offsets(self, state: Array) -> Array:
+        return state[:, self.free.size :]
+
+
+def _keys(first: Array, second: Array) -> Array:
+    """The packed place of each pair of unknowns, or -1 if either is a constant."""
+    low = np.minimum(first, second)
+    return np.where(low < 0, -1, packed(np.maximum(first, second), low))

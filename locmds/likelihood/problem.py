@@ -1,0 +1,194 @@
+"""A weighted least-squares problem over a batch: its minimum and its inverse information."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.likelihood import normal
+from locmds.likelihood.layout import Layout
+from locmds.models import geometry
+from locmds.numerics import levenberg
+from locmds.numerics.dense import DenseFactor
+
+if TYPE_CHECKING:
+    from locmds.numerics.sparse import SparseFactor
+
+UNUSED = np.empty((0, 0))
+LANES = 128
+# Every unknown is held by this share of its node's stiffness, so that a free one shows up as a
+# huge variance and not as a failed factorisation.
+RIDGE = 1e-12
+
+
+class Spread(NamedTuple):
+    """The inverse information, with zeros for what is known."""
+
+    covariance: Array  # (trials, n, d, d)
+    offset_variance: Array  # (trials, offsets)
+    dilution: Array  # (trials, n): variance over what the node's own readings alone would allow
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An array that is not in use is `UNUSED`."""
+
+    layout: Layout
+    # (trials, m, channels): a length; an angle's cosine and sine; or a length and its direction
+    target: Array
+    weight: Array  # (trials, m), zero for a missing reading
+    spring: Array  # (trials, m) stiffness across a range, beyond what its gradient gives
+    prior: Array  # (trials, s) values that entries of the state are drawn to
+    prior_weight: Array  # (trials, s)
+
+    @classmethod
+    def of(cls, layout: Layout, target: Array, weight: Array) -> "Problem":
+        target, weight = np.ascontiguousarray(target), np.ascontiguousarray(weight)
+        return cls(layout, target, weight, UNUSED, UNUSED, UNUSED)
+
+    def take(self, trials: Array) -> "Problem":
+        arrays = self.target, self.weight, self.spring, self.prior, self.prior_weight
+        return Problem(self.layout, *(array[trials] if len(array) else array for array in arrays))
+
+    def with_prior(self, state: Array, weight: Array) -> "Problem":
+        """Draw entries of the state to these values too, where no prior holds them yet."""
+        if self.prior.size:
+            held = self.prior_weight > 0
+            state, weight = np.where(held, self.prior, state), np.where(held, self.prior_weight, weight)
+        return replace(self, prior=state, prior_weight=weight)
+
+    def minimise(self, start: Array, steps: int = 200) -> tuple[Array, Array]:
+        """The state at the local minimum below `start`, and its cost (trials, parts)."""
+        layout = self.layout
+        if not len(layout.unknowns):
+            return start.copy(), np.zeros((len(start), 1))
+        rows = np.bincount(layout.row_part + 1, minlength=layout.parts + 1)[1:]
+        # The last step is within a few hundredths of a standard deviation, and it is taken too.
+        tolerance = 1e-3 / np.maximum(rows, 100)
+        floor = float(self.weight[:8].max(initial=0)) * 1e-22 * min(layout.size**2, 1)
+        return levenberg.minimise(self._propose, start, layout.part_of, tolerance, floor, steps)
+
+    def spread(self, state: Array) -> Spread:
+        layout = self.layout
+        wanted = np.concatenate([layout.node_slots.ravel(), layout.entry_slots[layout.free.size :]])
+        inverse, stiffness, _ = self.inverse(state, wanted)
+        blocks = layout.node_slots.size
+        covariance = inverse[:, :blocks].reshape(len(state), *layout.node_slots.shape)
+        first_column = layout.column[np.arange(layout.nodes) * layout.dim + layout.free.argmax(1)]
+        dilution = np.einsum("tnaa->tn", covariance)
+        if stiffness.size:
+            dilution = dilution * stiffness[:, first_column]
+        return Spread(covariance, inverse[:, blocks:], dilution)
+
+    def inverse(
+        self, state: Array, slots: Array, vectors: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The inverse information at `slots` (zero at -1), the stiffness of each unknown, and the
+        products of the inverse with `vectors` (trials, k, unknowns)."""
+        layout, count, size = self.layout, len(state), len(self.layout.unknowns)
+        products = np.empty((count, 0, size)) if vectors is None else vectors.copy()
+        inverse, stiffness = np.zeros((count, len(slots))), np.empty((count, size))
+        trials, nothing = np.arange(count), np.zeros((count, layout.parts))
+        for lanes in self._tiles(count if size else 0):
+            factor, _, scale = self._factorise(trials[lanes], state, nothing, nothing)
+            for k in range(products.shape[1]):
+                products[lanes, k] = factor.solve(products[lanes, k].T).T
+            inverse[lanes], stiffness[lanes] = factor.inverse(np.maximum(slots, 0)).T, scale.T
+        inverse *= slots >= 0
+        return inverse, stiffness, products
+
+    def predicted(self, state: Array) -> Array:
+        """What each row would read (trials, m) at this state."""
+        layout = self.layout
+        positions = np.ascontiguousarray(layout.positions(state))
+        values = np.empty(self.weight.shape)
+        for model in np.unique(layout.model):
+            rows = np.flatnonzero(layout.model == model)
+            values[:, rows] = geometry.predict(model, layout.links[rows], positions)
+        values -= layout.offsets(state)[:, layout.ends[:, 2]]
+        return values
+
+    def residuals(self, state: Array) -> Array:
+        """Reading minus prediction (trials, m), in metres or radians."""
+        angular = self.layout.model != geometry.RANGE
+        misses = self.target[:, :, 0] - self.predicted(state)
+        if angular.any():
+            cos, sin = self.target[:, angular, 0], self.target[:, angular, 1]
+            misses[:, angular] = geometry.wrap(misses[:, angular] - cos + np.arctan2(sin, cos))
+        return misses
+
+    def costs(self, state: Array) -> Array:
+        """Each row's share (trials, m) of the cost."""
+        misses = self.residuals(state)
+        angular = self.layout.model != geometry.RANGE
+        misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
+        costs: Array = self.weight * misses**2
+        return costs
+
+    def jacobian(self, state: Array) -> Array:
+        """Each row's gradient (trials, m, 2 d + 1), in the order of `Structure.entries`."""
+        layout = self.layout
+        positions = layout.positions(state)
+        vectors = positions[:, layout.links[:, 1]] - positions[:, layout.links[:, 0]]
+        for model in np.unique(layout.model):
+            rows = layout.model == model
+            vectors[:, rows] = geometry.gradient(model, vectors[:, rows], layout.structure.near)
+        return np.concatenate([-vectors, vectors, -np.ones_like(vectors[:, :, :1])], axis=2)
+
+    def leverage(self, state: Array) -> Array:
+        """How much of each reading (trials, m) the fit uses up. The rest is redundancy."""
+        jacobian, slots = self.jacobian(state), self.layout.slots
+        needed, place = np.unique(slots, return_inverse=True)
+        inverse = self.inverse(state, needed)[0]
+        variance = np.zeros(self.weight.shape)
+        for pair, (a, b) in enumerate(zip(*np.tril_indices(jacobian.shape[2]), strict=True)):
+            term = inverse[:, place[:, pair]] * jacobian[:, :, a] * jacobian[:, :, b]
+            variance += term if a == b else 2 * term
+        return np.clip(variance * self.weight, 0, 1)
+
+    def _tiles(self, count: int) -> list[slice]:
+        width = LANES if self.layout.dense else 1
+        return [slice(first, first + width) for first in range(0, count, width)]
+
+    def _factorise(
+        self, trials: Array, state: Array, damping: Array, newton: Array
+    ) -> tuple["DenseFactor | SparseFactor", normal.Tile, Array]:
+        """The damped normal equations of one tile, and the stiffness of each unknown's node."""
+        layout = self.layout
+        at = state[trials].T.copy()
+        sizes = layout.diagonal[-1] + 1, len(layout.unknowns), layout.parts
+        matrix, pull, cost = tile = normal.Tile(*(np.zeros((n, len(trials))) for n in sizes))
+        curved = newton[trials].T.astype(float, order="C")
+        data = self.target, self.weight, self.spring
+        normal.assemble(layout.structure, data, trials, at, curved, tile)
+        diagonal = matrix[layout.diagonal]
+        if self.prior.size:
+            weight = self.prior_weight[trials].T[layout.unknowns]
+            miss = (self.prior[trials].T - at)[layout.unknowns]
+            diagonal += weight
+            pull += weight * miss
+            cost += layout.sum_by_part(weight * miss**2)
+        # A node is damped alike along every axis, so that steps do not depend on the frame.
+        stiffness = np.abs(diagonal)[layout.siblings].sum(axis=0) / layout.dim + 1e-100
+        diagonal += (damping[trials].T[layout.column_part] + RIDGE) * stiffness
+        matrix[layout.diagonal] = diagonal
+        if layout.dense:
+            return DenseFactor(matrix, RIDGE * stiffness), tile, stiffness
+        return layout.factor.update(matrix), tile, stiffness
+
+    def _propose(
+        self, trials: Array, state: Array, damping: Array, newton: Array
+    ) -> tuple[Array, Array, Array]:
+        layout = self.layout
+        cost, gain = np.empty((2, len(trials), layout.parts))
+        moved = state[trials]
+        for lanes in self._tiles(len(trials)):
+            factor, tile, _ = self._factorise(trials[lanes], state, damping, newton)
+            step = factor.solve(tile.pull)
+            shares = step * tile.pull
+            if newton[trials[lanes]].any():
+                shares[~factor.definite()] = np.nan
+            cost[lanes], gain[lanes] = tile.cost.T, layout.sum_by_part(shares).T
+            moved[lanes, layout.unknowns] += step.T
+        return cost, gain, moved

@@ -1,0 +1,162 @@
+"""Look for other minima: move to a better one, and remember one that is about as good."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.likelihood.build import with_best_headings
+from locmds.likelihood.mirrors import mirrors
+from locmds.likelihood.problem import Problem
+from locmds.likelihood.single_node import solve_alone
+from locmds.models.geometry import RANGE
+from locmds.numerics.graphs import connected_groups
+
+# A rival within this much chi-square is "about as good". The wrong one of two minima wins by more
+# with a chance of at most Phi(-sqrt(11)), or 1 in 2,000, whatever the geometry.
+AS_GOOD = 11.0
+_BETTER = -1e-3
+
+
+class Rivals(NamedTuple):
+    """The best other minimum found for each node."""
+
+    position: Array  # (trials, n, d)
+    excess: Array  # (trials, n): its cost less that of the state; infinite if there is none
+
+    def offer(self, trials: Array, nodes: Array, position: Array, excess: Array) -> None:
+        better = excess < self.excess[trials, nodes]
+        trials, nodes = trials[better], nodes[better]
+        self.position[trials, nodes], self.excess[trials, nodes] = position[better], excess[better]
+
+
+def search(problem: Problem, state: Array, cost: Array, sought: Array) -> tuple[Array, Rivals]:
+    """The lowest minimum within reach of `state`, and its rivals. `sought` (n, d) may move."""
+    layout = problem.layout
+    state, cost = state.copy(), cost.copy()
+    rivals = Rivals(np.empty_like(layout.positions(state)), np.empty((len(state), layout.nodes)))
+    trials, open_problem = np.arange(len(state)), problem
+    for rounds_left in range(8, -1, -1):
+        now = state[trials]
+        found = Rivals(np.zeros_like(layout.positions(now)), np.full((len(now), layout.nodes), np.inf))
+        whole = _mirror_groups(open_problem, now, sought, found)
+        _move_nodes(open_problem, now, cost[trials], sought, found)
+        rivals.position[trials], rivals.excess[trials] = found
+        going = np.flatnonzero((found.excess < _BETTER).any(axis=1))
+        if not len(going) or not rounds_left:
+            break
+        trials, open_problem = trials[going], open_problem.take(going)
+        moved = _take_best(open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going])
+        state[trials], cost[trials] = keep_better(open_problem, state[trials], cost[trials], moved)
+    return state, rivals
+
+
+def keep_better(problem: Problem, state: Array, cost: Array, start: Array) -> tuple[Array, Array]:
+    """Part by part, the lower of a minimum and the one below another start."""
+    other, other_cost = problem.minimise(with_best_headings(problem, start))
+    better = other_cost < cost
+    return np.where(better[:, problem.layout.part_of], other, state), np.minimum(cost, other_cost)
+
+
+def _take_best(problem: Problem, state: Array, found: Rivals, whole: Array) -> Array:
+    """Apply the improvements that do not get in each other's way."""
+    layout = problem.layout
+    best_nearby = found.excess.copy()
+    excess = np.where(problem.weight[:, :, None] > 0, found.excess[:, layout.links], np.inf)
+    for end in (0, 1):
+        np.minimum.at(best_nearby.T, layout.links[:, end], excess[:, :, 1 - end].T)
+    # A mirrored group moves as one, whatever else was found for its nodes.
+    with_group = ~np.isnan(whole[:, :, :1])
+    alone = ((found.excess < _BETTER) & (found.excess <= best_nearby))[:, :, None]
+    positions = layout.positions(state)
+    positions[:] = np.where(with_group, whole, np.where(alone, found.position, positions))
+    return state
+
+
+def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals) -> Array:
+    """Mirror each connected group whose anchors nearly share a line or plane.
+
+    Returns the positions of the groups that gain by it, and NaN for the rest.
+    """
+    layout = problem.layout
+    better = np.full_like(found.position, np.nan)
+    group = connected_groups(layout.links, problem.weight, sought.any(axis=1))
+    planes = mirrors(problem, state, group, ~sought[:, -1])
+    trial, node = np.nonzero(group >= 0)
+    label = group[trial, node]
+    flat = planes.thickness < planes.pull * (0.1 * layout.size) ** 2
+    if not flat.any():
+        return better
+    members = np.zeros(flat.shape, int)
+    np.add.at(members, (trial, label), 1)
+    chosen = (flat & (members > 1) & (planes.ranges > 0))[trial, label]
+    if not chosen.any():
+        return better
+    trial, node, label = trial[chosen], node[chosen], label[chosen]
+    trials, lane = np.unique(trial, return_inverse=True)
+    problem, now = problem.take(trials), state[trials]
+    start, here = now.copy(), layout.positions(state)[trial, node]
+    layout.positions(start)[lane, node] = np.where(sought[node], planes.reflect(trial, label, here), here)
+    other, _ = problem.minimise(with_best_headings(problem, start))
+    change = np.zeros((len(trials), flat.shape[1] + 1))
+    row_group = group[trials][:, layout.links].max(axis=2)
+    np.add.at(change, (np.arange(len(trials))[:, None], row_group), problem.costs(other) - problem.costs(now))
+    there, excess = layout.positions(other)[lane, node], change[lane, label]
+    moved = np.linalg.norm(there - here, axis=1) > 1e-3 * layout.size
+    found.offer(trial[moved], node[moved], there[moved], excess[moved])
+    gains = excess < _BETTER
+    better[trial[gains], node[gains]] = there[gains]
+    return better
+
+
+def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, found: Rivals) -> None:
+    """Try other places for each node whose readings might allow one."""
+    layout = problem.layout
+    movable, positions = sought.any(axis=1), layout.positions(state)
+    own_group = np.tile(np.where(movable, np.arange(layout.nodes), -1), (len(state), 1))
+    own_group[:, -1] = layout.nodes - 1
+    planes = mirrors(problem, state, own_group, ~sought[:, -1])
+    height = np.einsum("tnd,tnd->tn", positions - planes.centre, planes.normal)
+    level = np.maximum(cost.sum(axis=1) / (planes.ranges.sum(axis=1) / 2 + 1), 1)[:, None]
+    # To second order the mirror image costs 4 h² T, and it is a minimum when P h² > 8 T.
+    cheap = 4 * height**2 * planes.thickness < 6 * AS_GOOD * level + 2 * planes.misfit
+    foldable = cheap & (planes.pull * height**2 > 2 * planes.thickness)
+    strained = planes.misfit > level * (planes.ranges + 5 * np.sqrt(2 * planes.ranges))
+    sighted = np.zeros_like(height)
+    if (angular := layout.model != RANGE).any():
+        sighted = layout.count_at_nodes((problem.weight > 0) & angular)
+        foldable &= sighted < 6
+        strained |= (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
+    linked = movable & (planes.ranges + sighted > 0)
+
+    for suspect, scattered in ((foldable & ~strained, False), (strained, True)):
+        trial, node = np.nonzero(suspect & linked)
+        if not len(trial):
+            continue
+        here = positions[trial, node]
+        starts = np.stack([here, planes.reflect(trial, node, here)], axis=1)
+        if scattered:
+            starts = np.concatenate([starts, _scatter(problem, state, trial, node)], axis=1)
+        minima, costs = solve_alone(problem, state, trial, node, starts)
+        excess = costs - costs[:, :1]
+        excess[np.linalg.norm(minima - minima[:, :1], axis=2) < 1e-2 * layout.size] = np.inf
+        best = np.arange(len(trial)), excess.argmin(axis=1)
+        found.offer(trial, node, minima[best], excess[best])
+
+
+def _scatter(problem: Problem, state: Array, trial: Array, node: Array) -> Array:
+    """Starts (s, k, d) on all sides of each node's neighbours, and among them."""
+    layout = problem.layout
+    lane, row, outward = layout.rows_at(node)
+    present = problem.weight[trial[lane], row] > 0
+    lane, far = lane[present], layout.ends[row, 1 * outward][present]
+    neighbours = layout.positions(state)[trial[lane], far]
+    first, count = lane.searchsorted(np.arange(len(node))), np.bincount(lane)[:, None]
+    centre = np.add.reduceat(neighbours, first) / count
+    spread = np.add.reduceat(((neighbours - centre[lane]) ** 2).sum(axis=1), first)[:, None] / count
+    reach = np.maximum(np.sqrt(spread), 0.5 * layout.size)
+    # The axes are skewed so that no start lies in a plane of neighbours that were laid out by hand.
+    axes = np.eye(layout.dim) + 0.1 * np.tri(layout.dim) - 0.2 * np.tri(layout.dim).T
+    around: Array = np.concatenate([0.1 * axes[:1], 1.2 * axes, -1.2 * axes]) * reach[:, :, None]
+    around += centre[:, None]
+    return around

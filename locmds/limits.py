@@ -1,0 +1,21 @@
+"""The largest input that is accepted. Each limit is far above real use."""
+
+from locmds.errors import InputError
+
+LIMITS = {
+    "nodes": 5_000_000,
+    "readings": 50_000_000,
+    "rows of trials": 200_000_000,
+    "sweep points": 10_000,
+    "bytes of table": 2_000_000_000,
+    "characters on a line": 1_000_000,
+    "bytes of YAML": 10_000_000,
+    "YAML values, with aliases expanded": 1_000_000,
+    "levels of YAML nesting": 30,
+}
+LARGEST_NUMBER = 1e15
+
+
+def check_limit(what: str, count: float, place: object) -> None:
+    if count > LIMITS[what]:
+        raise InputError(f"{place}: {count:,.0f} {what} is past the limit of {LIMITS[what]:,}")

@@ -1,0 +1,1 @@
+"""Multidimensional scaling on plain matrices."""

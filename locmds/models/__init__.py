@@ -1,0 +1,1 @@
+"""Measurement models (geometry) and noise laws (statistics), kept apart."""

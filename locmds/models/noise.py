@@ -1,0 +1,136 @@
+"""Noise laws. Each one samples, scores a reading and states its Fisher information.
+
+`value` is the noise-free reading. The score is the derivative of the log-likelihood with respect
+to it, and the information is the variance of the score.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from locmds.arrays import Array
+
+
+class NoiseLaw(Protocol):
+    @property
+    def sigma(self) -> Any:
+        """The law's scale: a number, or an array with an entry per reading."""
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array: ...
+
+    def score(self, reading: Array, value: Array) -> Any: ...
+
+    def information(self, value: Array) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """reading = value + N(0, sigma²)."""
+
+    sigma: Any
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array:
+        readings = rng.standard_normal(value.shape)
+        readings *= self.sigma
+        readings += value
+        return readings
+
+    def score(self, reading: Array, value: Array) -> Any:
+        return (reading - value) / self.sigma**2
+
+    def information(self, value: Array) -> Any:
+        return 1 / self.sigma**2
+
+
+@dataclass(frozen=True)
+class Proportional:
+    """reading = value (1 + N(0, sigma²))."""
+
+    sigma: float
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array:
+        return value * (1 + self.sigma * rng.standard_normal(value.shape))
+
+    def score(self, reading: Array, value: Array) -> Any:
+        ratio = reading / value
+        return (ratio * (ratio - 1) / self.sigma**2 - 1) / value
+
+    def information(self, value: Array) -> Any:
+        return (1 / self.sigma**2 + 2) / value**2
+
+
+@dataclass(frozen=True)
+class LogNormal:
+    """ln reading = ln value + N(0, sigma²)."""
+
+    sigma: float
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array:
+        return value * np.exp(self.sigma * rng.standard_normal(value.shape))
+
+    def score(self, reading: Array, value: Array) -> Any:
+        return np.log(np.maximum(reading / value, 1e-3)) / (self.sigma**2 * value)
+
+    def information(self, value: Array) -> Any:
+        return 1 / (self.sigma * value) ** 2
+
+
+@dataclass(frozen=True)
+class Gamma:
+    """A Gamma reading whose mean is the value and whose standard deviation is sigma."""
+
+    sigma: float
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array:
+        if self.sigma == 0:
+            return value.copy()
+        return rng.gamma((value / self.sigma) ** 2, self.sigma**2 / value)
+
+    def score(self, reading: Array, value: Array) -> Any:
+        from scipy.special import digamma
+
+        shape, ratio = (value / self.sigma) ** 2, np.maximum(reading / value, 1e-30)
+        return shape / value * (2 * (np.log(ratio * shape) - digamma(shape)) + 1 - ratio)
+
+    def information(self, value: Array) -> Any:
+        from scipy.special import polygamma
+
+        shape = (value / self.sigma) ** 2
+        return shape * (4 * shape * polygamma(1, shape) - 3) / value**2
+
+
+@dataclass(frozen=True)
+class VonMises:
+    """An angle with von Mises (Tikhonov) noise of concentration 1 / sigma²."""
+
+    sigma: Any
+
+    @classmethod
+    def from_bounding_angle(cls, bound: float) -> "VonMises":
+        """The law under which 90 % of errors lie within `bound` radians of zero."""
+        from scipy.optimize import brentq
+        from scipy.stats import vonmises
+
+        if bound == 0:
+            return cls(0.0)
+        return cls(brentq(lambda sigma: vonmises.cdf(bound, sigma**-2) - 0.95, bound / 4, 1e4))
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array:
+        if self.sigma == 0:
+            return value.copy()
+        return value + rng.vonmises(0.0, self.sigma**-2, value.shape)
+
+    def score(self, reading: Array, value: Array) -> Any:
+        return np.sin(reading - value) / self.sigma**2
+
+    def information(self, value: Array) -> Any:
+        from scipy.special import i0e, i1e
+
+        concentration = 1 / self.sigma**2
+        return concentration * i1e(concentration) / i0e(concentration)
+
+
+def depends_on_distance(law: NoiseLaw | None) -> bool:
+    """Whether a fit under this law must weigh its readings anew as the positions move."""
+    return isinstance(law, Proportional | LogNormal | Gamma) and law.sigma > 0

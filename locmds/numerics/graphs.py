@@ -1,0 +1,84 @@
+"""Connected groups and shortest paths."""
+
+import numpy as np
+
+from locmds.arrays import Array, formula, kernel
+
+
+@formula
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@kernel
+def connected_groups(links: Array, strength: Array, member: Array) -> Array:
+    """Group numbers (trials, n), counted from 0, and -1 for a node that is not a `member`.
+
+    A link joins two members in the trials where its `strength` (trials, links) is positive.
+    """
+    labels = np.empty((len(strength), len(member)), np.int64)
+    parent = np.empty(len(member), np.int64)
+    for trial in range(len(strength)):
+        groups = 0
+        for node in range(len(member)):
+            parent[node] = node
+            groups += member[node]
+        for row in range(len(links)):
+            if groups == 1:
+                break
+            if strength[trial, row] > 0 and member[links[row, 0]] and member[links[row, 1]]:
+                first, second = _root(parent, links[row, 0]), _root(parent, links[row, 1])
+                parent[max(first, second)] = min(first, second)
+                groups -= first != second
+        count = 0
+        for node in range(len(member)):
+            root = _root(parent, node)
+            if not member[node]:
+                labels[trial, node] = -1
+            elif root == node:
+                labels[trial, node] = count
+                count += 1
+            else:
+                labels[trial, node] = labels[trial, root]
+    return labels
+
+
+def groups_of(links: Array, member: Array) -> Array:
+    """`connected_groups` (n,) of one graph."""
+    links = np.ascontiguousarray(links, np.int64)
+    labels: Array = connected_groups(links, np.ones((1, len(links))), member)[0]
+    return labels
+
+
+def fill_by_shortest_paths(distances: Array) -> Array:
+    """Matrices (trials, n, n) with each NaN replaced by the shortest path, or by infinity."""
+    gaps = np.isnan(distances)
+    if not gaps.any():
+        return distances
+    if distances.shape[1] > 300 and gaps.mean() > 0.95:
+        from scipy.sparse.csgraph import csgraph_from_dense, dijkstra
+
+        paths = np.stack([dijkstra(csgraph_from_dense(d, null_value=np.inf)) for d in distances])
+    else:
+        paths = np.where(gaps, np.inf, distances)
+        _floyd_warshall(paths)
+    return np.where(gaps, paths, distances)
+
+
+@kernel
+def _floyd_warshall(paths: Array) -> None:
+    n = paths.shape[1]
+    onward = np.empty(n)
+    for trial in range(len(paths)):
+        for via in range(n):
+            for j in range(n):
+                onward[j] = paths[trial, via, j]
+            for i in range(n):
+                first_leg = paths[trial, i, via]
+                if first_leg < np.inf:
+                    for j in range(n):
+                        old, new = paths[trial, i, j], first_leg + onward[j]
+                        paths[trial, i, j] = new if new < old else old  # noqa: FURB136

@@ -1,0 +1,1 @@
+"""Scenarios, and the deployments and readings drawn from them."""

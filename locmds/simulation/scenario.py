@@ -1,0 +1,232 @@
+"""What a scenario may say. Lengths are metres; a key that ends in _deg is in degrees."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from locmds.limits import LARGEST_NUMBER, LIMITS
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), BeforeValidator(_not_boolean)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
+Count = Annotated[Whole, Field(ge=1)]
+Length = Annotated[Number, Field(gt=0)]
+Sigma = Annotated[Number, Field(ge=0)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Point = Annotated[list[Number], Field(min_length=2, max_length=3)]
+Corner = Annotated[list[Number], Field(min_length=2, max_length=2)]
+Ring = Annotated[list[Corner], Field(min_length=3)]
+Interval = Annotated[Corner, BeforeValidator(lambda v: v if isinstance(v, list) else [v, v])]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def _exactly_one(self, *names: str) -> None:
+        if sum(getattr(self, name) is not None for name in names) != 1:
+            raise ValueError(f"give exactly one of {' and '.join(names)}")
+
+    def _ordered(self, name: str) -> None:
+        if (interval := getattr(self, name)) and interval[0] > interval[1]:
+            raise ValueError(f"{name} is [lowest, highest]; swap the two")
+
+
+class Region(Section):
+    box: Annotated[list[Length], Field(min_length=2, max_length=3)] | None = None
+    polygon: Ring | str | None = Field(None, description="Corners, or WKT.")
+    holes: list[Ring] = []
+    walls: list[Annotated[list[Corner], Field(min_length=2)]] = []
+    height: Length | None = Field(None, description="Makes a polygon 3-D.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._exactly_one("box", "polygon")
+        if self.box and self.height:
+            raise ValueError("a box takes its height as a third number: box: [w, d, h]")
+        self.floor()
+        return self
+
+    @property
+    def ceiling(self) -> float | None:
+        return self.box[2] if self.box and len(self.box) == 3 else self.height
+
+    @property
+    def dim(self) -> int:
+        return 3 if self.ceiling else 2
+
+    def floor(self) -> Any:
+        """The shapely polygon that nodes lie in, or None for a plain box."""
+        if self.box and not (self.holes or self.walls):
+            return None
+        import shapely
+
+        if self.box:
+            outline = shapely.Polygon([(0, 0), (self.box[0], 0), self.box[:2], (0, self.box[1])])
+        elif isinstance(self.polygon, str):
+            outline = shapely.from_wkt(self.polygon, on_invalid="ignore")
+            if not isinstance(outline, shapely.Polygon) or outline.is_empty:
+                raise ValueError("polygon is not WKT such as POLYGON ((0 0, 9 0, 9 9, 0 0))")
+        else:
+            outline = shapely.Polygon(self.polygon)
+        floor = shapely.force_2d(outline)
+        floor = shapely.Polygon(floor.exterior, [*floor.interiors, *self.holes])
+        if not floor.is_valid:
+            raise ValueError(f"the polygon is not valid: {shapely.is_valid_reason(floor)}")
+        return floor
+
+
+class Nodes(Section):
+    at: list[Point] | dict[str, Point] | None = Field(None, description="A list, or a map by id.")
+    count: Annotated[Whole, Field(le=LIMITS["nodes"])] | None = None
+    layout: Literal["uniform", "grid", "clustered", "perimeter", "corners"] = "uniform"
+    clusters: Annotated[Count, Field(le=LIMITS["nodes"])] = 3
+    spread: Length | None = Field(None, description="Sigma of a cluster; a tenth of the region.")
+    z: Interval | None = Field(None, description="A height, or [lowest, highest].")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._exactly_one("at", "count")
+        self._ordered("z")
+        if self.at is not None and (self.layout != "uniform" or self.z):
+            raise ValueError("layout and z go with count, not with at")
+        return self
+
+    @property
+    def points(self) -> list[list[float]]:
+        return list(self.at.values()) if isinstance(self.at, dict) else self.at or []
+
+    @property
+    def size(self) -> int:
+        return self.count or len(self.points)
+
+    def ids(self, prefix: str) -> list[str]:
+        if isinstance(self.at, dict):
+            return list(self.at)
+        return [f"{prefix}{k + 1}" for k in range(self.size)]
+
+
+class Anchors(Nodes):
+    sigma: Sigma = Field(0.0, description="Error of each surveyed coordinate.")
+
+
+class Sources(Nodes):
+    known_height: bool = False
+
+
+class Links(Section):
+    radius: Length | None = None
+    nearest: Count | None = Field(None, description="Link each node to this many nearest ones.")
+    loss: Annotated[Share, Field(lt=1)] = 0.0
+    through_walls: bool = True
+
+
+class Blocked(Section):
+    bias: Interval = Field(description="Added length: a number, or uniform in [lowest, highest].")
+    share: Share | None = Field(None, description="Of all links; left out, those across a wall.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._ordered("bias")
+        if self.bias[0] < 0:
+            raise ValueError("a blocked path only lengthens a range, so bias cannot be negative")
+        return self
+
+
+class Outliers(Section):
+    share: Share
+    max: Length | None = Field(None, description="They are uniform up to this; the diagonal.")
+
+
+class RangeNoise(Section):
+    sigma: Sigma = Field(description="Metres; a fraction for proportional and lognormal.")
+    law: Literal["gaussian", "proportional", "lognormal", "gamma"] = "gaussian"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.law == "lognormal" and self.sigma > 3:
+            raise ValueError("a lognormal sigma is of ln(range), and at most 3; 0.1 is about 10 %")
+        return self
+
+
+class Range(RangeNoise):
+    blocked: Blocked | None = None
+    outliers: Outliers | None = None
+
+
+class AngleNoise(Section):
+    sigma_deg: Annotated[Sigma, Field(le=180)] | None = None
+    bound_deg: Annotated[Sigma, Field(le=160)] | None = Field(None, description="Holds 90 %.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._exactly_one("sigma_deg", "bound_deg")
+        return self
+
+
+class Aoa(AngleNoise):
+    frame: Literal["common", "local"] = "common"
+    at: Literal["all", "anchors"] = "all"
+    elevation: bool = Field(True, description="In 3-D, measure elevation as well.")
+    anchor_headings: Literal["unknown", "known"] = "unknown"
+
+
+class Measurements(Section):
+    range: Range | None = None
+    aoa: Aoa | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not any(vars(self).values()):
+            raise ValueError("give at least one kind of reading, such as range: {sigma: 0.1}")
+        return self
+
+
+class Assumptions(Section):
+    """The noise that solvers are told of, where it is not the noise drawn."""
+
+    range: RangeNoise | Literal["unknown"] | None = None
+    aoa: AngleNoise | Literal["unknown"] | None = None
+    anchor_sigma: Sigma | None = None
+
+
+class Scenario(Section):
+    title: str | None = Field(None, coerce_numbers_to_str=True)
+    seed: Whole = 0
+    trials: Count = 1000
+    region: Region
+    anchors: Anchors = Anchors(count=0)
+    sources: Sources
+    links: Links = Links()
+    measurements: Measurements
+    assume: Assumptions = Assumptions()
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    solvers: Annotated[list[Any], Field(min_length=1)] = ["ml"]
+    versions: dict[str, str] = Field({}, description="Written with results; never read.")
+
+    @field_validator("anchors", "links", "assume", "sweep", mode="before")
+    @classmethod
+    def _left_empty(cls, value: Any, info: Any) -> Any:
+        return cls.model_fields[info.field_name].default if value is None else value
+
+    @property
+    def ids(self) -> list[str]:
+        return self.anchors.ids("A") + self.sources.ids("S")
+
+    @property
+    def nodes(self) -> int:
+        return self.anchors.size + self.sources.size
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of reading that are drawn."""
+        kinds = ["range"] if self.measurements.range else []
+        if aoa := self.measurements.aoa:
+            kinds.append("azimuth" if aoa.frame == "common" else "local_azimuth")
+            kinds += ["elevation"] * (aoa.elevation and self.region.dim == 3)
+        return kinds

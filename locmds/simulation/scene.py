@@ -1,0 +1,142 @@
+"""Draw trials from a scenario: the truth, and the batch that solvers see."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch, Readings
+from locmds.models import noise
+from locmds.models.geometry import MODEL_OF, RANGE, predict, wrap
+from locmds.simulation.deployment import Site, deploy
+from locmds.simulation.links import candidate_pairs, crosses_wall
+from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Scenario
+
+_RANGE_LAWS = {
+    "gaussian": noise.Gaussian,
+    "proportional": noise.Proportional,
+    "lognormal": noise.LogNormal,
+    "gamma": noise.Gamma,
+}
+# Each of these has its own random stream, so that changing one leaves the others' draws alone.
+_STREAMS = ("anchors", "sources", "survey", "loss", "headings", "blocked", "outliers", *MODEL_OF)
+
+
+@dataclass(frozen=True)
+class Scene:
+    positions: Array  # (trials, n, d), the truth
+    heading: Array  # (trials, n), the truth
+    batch: Batch  # with the noise that solvers are told of
+    as_drawn: Batch  # the same readings, with the noise that they really have
+
+    def take(self, trials: Any) -> "Scene":
+        return Scene(
+            self.positions[trials], self.heading[trials], self.batch.take(trials), self.as_drawn.take(trials)
+        )
+
+
+def chunk_size(scenario: Scenario) -> int:
+    """How many trials are drawn together. It depends on nothing but the number of nodes."""
+    return 1 if scenario.nodes > 84 else min(1024, 2 ** int(np.log2(2**19 / scenario.nodes**2)))
+
+
+def draw(scenario: Scenario, chunk: int) -> Scene:
+    """Trials chunk * chunk_size, and on. The whole chunk is drawn, so a trial never depends on how
+    many were asked for."""
+
+    def stream(name: str) -> np.random.Generator:
+        return np.random.default_rng([scenario.seed, chunk, _STREAMS.index(name)])
+
+    site, trials, anchors = Site(scenario.region), chunk_size(scenario), scenario.anchors.size
+    placed = [deploy(getattr(scenario, role), site, trials, stream(role)) for role in ("anchors", "sources")]
+    positions = np.concatenate(placed, axis=1)
+    known = positions.copy()
+    known[:, anchors:, : 2 if scenario.sources.known_height else 3] = np.nan
+    if scenario.anchors.sigma:
+        known[:, :anchors] = noise.Gaussian(scenario.anchors.sigma).sample(placed[0], stream("survey"))
+
+    pairs, linked = candidate_pairs(scenario.links, positions)
+    if scenario.links.loss:
+        linked &= stream("loss").random(linked.shape) >= scenario.links.loss
+    if not scenario.links.through_walls:
+        linked &= ~crosses_wall(site, pairs, positions)
+
+    readings: dict[str, Readings] = {}
+    heading, told = np.zeros(positions.shape[:2]), np.full(positions.shape[:2], np.nan)
+    if spec := scenario.measurements.range:
+        law = _range_law(spec)
+        value = law.sample(predict(RANGE, pairs, positions), stream("range"))
+        _spoil(value, spec, site, pairs, positions, stream("blocked"), stream("outliers"))
+        value[~linked] = np.nan
+        readings["range"] = Readings(pairs, value, law)
+    if aoa := scenario.measurements.aoa:
+        if aoa.frame == "local":
+            heading = stream("headings").uniform(-np.pi, np.pi, heading.shape)
+            if aoa.anchor_headings == "known":
+                told[:, :anchors] = heading[:, :anchors]
+        links, heard = _sightings(aoa, pairs, linked, anchors)
+        for kind in (kind for kind in scenario.kinds if MODEL_OF[kind] != RANGE):
+            value = predict(MODEL_OF[kind], links, positions)
+            if kind == "local_azimuth":
+                value -= heading[:, links[:, 0]]
+            value = wrap(_angle_law(aoa).sample(value, stream(kind)))
+            value[~heard] = np.nan
+            readings[kind] = Readings(links, value, _angle_law(aoa))
+
+    as_drawn = Batch(scenario.ids, known, told, readings, scenario.anchors.sigma)
+    return Scene(positions, heading, _as_assumed(as_drawn, scenario), as_drawn)
+
+
+def _sightings(aoa: Aoa, pairs: Array, linked: Array, anchors: int) -> tuple[Array, Array]:
+    links, heard = np.concatenate([pairs, pairs[:, ::-1]]), np.hstack([linked, linked])
+    kept = (links[:, 0] < anchors) | (aoa.at == "all")
+    return links[kept], heard[:, kept]
+
+
+def _spoil(
+    ranges: Array,
+    spec: Range,
+    site: Site,
+    pairs: Array,
+    positions: Array,
+    for_blocking: np.random.Generator,
+    for_outliers: np.random.Generator,
+) -> None:
+    """Lengthen the blocked ranges, and replace the outliers."""
+    if blocked := spec.blocked:
+        bias = for_blocking.uniform(blocked.bias[0], blocked.bias[1], ranges.shape)
+        if blocked.share is None:
+            ranges += bias * crosses_wall(site, pairs, positions)
+        else:
+            ranges += bias * (for_blocking.random(ranges.shape) < blocked.share)
+    if outliers := spec.outliers:
+        wild = for_outliers.uniform(0, outliers.max or site.diagonal, ranges.shape)
+        np.copyto(ranges, wild, where=for_outliers.random(ranges.shape) < outliers.share)
+
+
+def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
+    readings, assume = dict(batch.readings), scenario.assume
+    for kind, drawn in batch.readings.items():
+        spec = assume.range if kind == "range" else assume.aoa
+        if spec == "unknown":
+            readings[kind] = replace(drawn, noise=None)
+        elif isinstance(spec, RangeNoise):
+            readings[kind] = replace(drawn, noise=_range_law(spec))
+        elif isinstance(spec, AngleNoise):
+            readings[kind] = replace(drawn, noise=_angle_law(spec))
+    survey = batch.anchor_sigma if assume.anchor_sigma is None else assume.anchor_sigma
+    return replace(batch, readings=readings, anchor_sigma=survey)
+
+
+def _range_law(spec: RangeNoise) -> noise.NoiseLaw:
+    law: noise.NoiseLaw = _RANGE_LAWS[spec.law](spec.sigma)
+    return law
+
+
+@cache
+def _angle_law(spec: AngleNoise) -> noise.VonMises:
+    if spec.bound_deg is not None:
+        return noise.VonMises.from_bounding_angle(float(np.radians(spec.bound_deg)))
+    return noise.VonMises(float(np.radians(spec.sigma_deg or 0)))

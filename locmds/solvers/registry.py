@@ -1,0 +1,55 @@
+"""Solvers by name."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
+
+from locmds.errors import InputError, suggestion
+from locmds.solvers.base import Solver
+from locmds.solvers.classical_mds import ClassicalMds
+from locmds.solvers.custom import Custom
+from locmds.solvers.ml import MaximumLikelihood
+from locmds.solvers.smacof import Smacof
+from locmds.solvers.super_mds import SuperMds
+
+SOLVERS: dict[str, Any] = {
+    "classical_mds": ClassicalMds,
+    "smacof": Smacof,
+    "super_mds": SuperMds,
+    "ml": MaximumLikelihood,
+}
+
+
+def make_solver(spec: Any, folder: Path = Path()) -> tuple[str, Solver]:
+    """The label and the solver for a name, a function, or {name: {option: value}}."""
+    name, options = spec, {}
+    if isinstance(spec, Mapping) and len(spec) == 1:
+        [(name, options)] = spec.items()
+    if not (callable(name) or isinstance(name, str)) or not isinstance(options or {}, Mapping):
+        raise InputError("a solver is a name, or {name: {option: value}}")
+    options = dict(options or {})
+    label = options.pop("label", None)
+    solver: Solver
+    if callable(name) or ":" in name:
+        solver = Custom(name, options, folder)
+        solver.load()
+    elif name in SOLVERS:
+        _check_options(name, options)
+        solver = SOLVERS[name](**options)
+    else:
+        raise InputError(f"there is no solver '{name}'. {suggestion(name, SOLVERS)}")
+    shown = ", ".join(f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in options.items())
+    name = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
+    return str(label or (f"{name}({shown})" if shown else name)), solver
+
+
+def _check_options(name: str, options: dict[str, Any]) -> None:
+    types = {option.name: option.type for option in fields(SOLVERS[name])}
+    for key, value in options.items():
+        if key not in types:
+            raise InputError(f"{name} has no option '{key}'. {suggestion(key, [*types, 'label'])}")
+        if types[key] is bool and not isinstance(value, bool):
+            raise InputError(f"{name}'s {key} is true or false, not '{value}'")
+        if (choices := get_args(types[key])) and value not in choices:
+            raise InputError(f"{name}'s {key} cannot be '{value}'. {suggestion(str(value), choices)}")

@@ -1,0 +1,107 @@
+"""Draw, solve and score one chunk of trials."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from locmds.analysis.bound import cramer_rao
+from locmds.analysis.scores import Distribution, aligned, errors
+from locmds.analysis.verdicts import judged_by
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates, Status
+from locmds.io.scenarios import Point
+from locmds.simulation.scene import Scene, chunk_size, draw
+from locmds.solvers.base import Solver
+from locmds.solvers.ml import MaximumLikelihood
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one solver made of a batch."""
+
+    estimates: Estimates
+    failures: dict[int, str]  # by trial
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """One solver's results on some trials."""
+
+    columns: dict[str, Array]  # of trials.csv
+    errors: Distribution
+    bounds: Distribution
+    seconds: float
+
+
+def score_chunk(point: Point, chunk: int) -> dict[str, Score]:
+    size = chunk_size(point.scenario)
+    scene = draw(point.scenario, chunk).take(slice(point.scenario.trials - chunk * size))
+    best, outcomes = solve_all(point.solvers, scene.batch)
+    placed = ~np.isnan(best.positions[:, :, 0])
+    bound = np.einsum("tnaa->tn", cramer_rao(scene.as_drawn, scene.positions, scene.heading, placed))
+    return {label: _score(scene, outcome, bound, chunk * size) for label, outcome in outcomes.items()}
+
+
+def solve_all(solvers: dict[str, Solver], batch: Batch) -> tuple[Estimates, dict[str, Outcome]]:
+    """The maximum-likelihood estimates, which judge every solver, and each solver's outcome."""
+    reference = _attempt(MaximumLikelihood().estimate, batch, True)
+    outcomes = {}
+    for label, solver in solvers.items():
+        if solver == MaximumLikelihood():
+            outcomes[label] = reference
+        elif isinstance(solver, MaximumLikelihood):
+            outcomes[label] = _attempt(solver.estimate, batch, True)
+        else:
+            raw = _attempt(lambda b, s=solver: Estimates.bare(s.place(b)), batch, solver.batched)  # type: ignore[misc]
+            judged = judged_by(reference.estimates, batch, raw.estimates.positions)
+            outcomes[label] = Outcome(judged, reference.failures | raw.failures, raw.seconds)
+    return reference.estimates, outcomes
+
+
+def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) -> Outcome:
+    """Solve the batch at once if that works, and otherwise find out which trials fail."""
+    began, failures = time.perf_counter(), {}
+    whole = Estimates.bare(np.full(batch.known.shape, np.nan)) if not together or batch.trials == 1 else None
+    if whole is None:
+        try:
+            return Outcome(solve(batch), {}, time.perf_counter() - began)
+        except Exception:
+            whole = Estimates.bare(np.full(batch.known.shape, np.nan))
+    for trial in range(batch.trials):
+        try:
+            one = solve(batch.take(slice(trial, trial + 1)))
+        except Exception as error:  # a solver may raise anything; the trial is counted as failed
+            failures[trial] = f"{type(error).__name__}: {error}"
+            continue
+        for name, array in vars(one).items():
+            getattr(whole, name)[trial] = array[0]
+    return Outcome(whole, failures, time.perf_counter() - began)
+
+
+def _score(scene: Scene, outcome: Outcome, bound: Array, first_trial: int) -> Score:
+    batch, found = scene.batch, outcome.estimates
+    sources = slice(int(batch.is_anchor.sum()), None)
+    positions = aligned(found.positions, scene.positions, bool(batch.is_anchor.any()))
+    error = errors(positions[:, sources], scene.positions[:, sources])
+    scored = ~np.isnan(error)
+    bound, count = np.where(scored, np.maximum(bound[:, sources], 0), np.nan), scored.sum(axis=1)
+    failed, message = np.zeros(batch.trials, np.int8), np.full(batch.trials, "", object)
+    failed[list(outcome.failures)], message[list(outcome.failures)] = 1, list(outcome.failures.values())
+    share = np.where(failed, np.nan, 1 / error.shape[1])
+    divisor = np.where(count, count, np.nan)
+    columns = {
+        "trial": first_trial + np.arange(batch.trials),
+        "failed": failed,
+        "placed": count,
+        "unplaced": (error.shape[1] - count) * share,
+        "ambiguous": (found.status == Status.AMBIGUOUS.code).sum(axis=1) * share,
+        "rmse": np.sqrt(np.nansum(error**2, axis=1) / divisor),
+        "worst": np.fmax.reduce(error, axis=1),
+        "crlb": np.sqrt(np.nansum(bound, axis=1) / divisor),
+        "error": message,
+    }
+    return Score(columns, Distribution.of(error), Distribution.of(np.sqrt(bound)), outcome.seconds)

@@ -1,0 +1,125 @@
+"""A study's tables."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from locmds.analysis.scores import Distribution
+from locmds.arrays import Array
+from locmds.io.scenarios import Point
+from locmds.simulation.scenario import Scenario
+from locmds.study.chunk import Score
+
+
+@dataclass
+class Tally:
+    """One solver's scores at one sweep point, so far."""
+
+    pieces: list[dict[str, Array]] = field(default_factory=list)
+    errors: Distribution = field(default_factory=Distribution)
+    bounds: Distribution = field(default_factory=Distribution)
+    seconds: float = 0.0
+
+    def add(self, score: Score) -> None:
+        self.pieces.append(score.columns)
+        self.errors += score.errors
+        self.bounds += score.bounds
+        self.seconds += score.seconds
+
+
+@dataclass(frozen=True)
+class Study:
+    """`summary` and `trials` map column names to arrays, as `pandas.DataFrame` takes them."""
+
+    summary: dict[str, Array]
+    trials: dict[str, Array]
+    notes: list[str]
+    scenario: Scenario = field(repr=False)
+    points: list[Point] = field(repr=False)
+    errors: list[dict[str, Distribution]] = field(repr=False)  # by point, then by solver
+
+
+def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, Tally]]) -> Study:
+    rows, tables, notes = [], [], []
+    for point, by_solver in zip(points, tallies, strict=True):
+        swept = {key: _as_cell(value) for key, value in point.values.items()}
+        for label, tally in by_solver.items():
+            table = {name: np.concatenate([p[name] for p in tally.pieces]) for name in tally.pieces[0]}
+            tally.pieces.clear()
+            tables.append(table)
+            rows.append(swept | {"solver": label} | _summary_row(table, tally) | {"bound": _bound_label(point.scenario)})
+            if table["failed"].any():
+                first = table["failed"].argmax()
+                where = "".join(f", {key} = {value}" for key, value in swept.items())
+                notes.append(
+                    f"{label} failed in {table['failed'].sum()} of {len(table['failed'])} trials"
+                    f"{where}; first in trial {first}: {table['error'][first]}"
+                )
+    if any(not point.scenario.anchors.size for point in points):
+        notes.append("Without anchors, estimates are scored after a rigid fit onto the truth.")
+    if any("without" in row["bound"] for row in rows):
+        notes.append("Blocked links and outliers have no valid bound: crlb is that of the same links without them.")
+    summary = {name: _column([row[name] for row in rows]) for name in rows[0]}
+    repeats = [len(table["trial"]) for table in tables]
+    trials = {name: np.repeat(summary[name], repeats) for name in (*points[0].values, "solver")}
+    for name in list(tables[0]):
+        trials[name] = np.concatenate([table.pop(name) for table in tables])
+    errors = [{label: tally.errors for label, tally in by_solver.items()} for by_solver in tallies]
+    return Study(summary, trials, notes, scenario, points, errors)
+
+
+def _summary_row(table: dict[str, Array], tally: Tally) -> dict[str, Any]:
+    solved, scored = table["failed"] == 0, table["placed"] > 0
+    count = table["placed"][scored]
+    rmse = low = high = crlb = np.nan
+    if len(count):
+        squares = table["rmse"][scored] ** 2
+        rmse = np.sqrt(np.average(squares, weights=count))
+        crlb = np.sqrt(np.average(table["crlb"][scored] ** 2, weights=count))
+    if len(count) > 1:
+        # A trial's sources share their errors, so trials are the unit. The interval is on a log scale.
+        spread = np.std(count * (squares - rmse**2), ddof=1) * np.sqrt(len(count)) / count.sum()
+        factor = np.exp(_student_t(len(count) - 1) * spread / (2 * rmse**2 + 1e-300))
+        low, high = rmse / factor, rmse * factor
+    return {
+        "trials": len(solved),
+        "failed": int((~solved).sum()),
+        "unplaced": table["unplaced"][solved].mean() if solved.any() else np.nan,
+        "ambiguous": table["ambiguous"][solved].mean() if solved.any() else np.nan,
+        "rmse": rmse,
+        "rmse_low": low,
+        "rmse_high": high,
+        "median": float(tally.errors.quantile(0.5)),
+        "p95": float(tally.errors.quantile(0.95)),
+        "crlb": crlb,
+        "crlb_median": float(tally.bounds.quantile(0.5)),
+        "seconds": tally.seconds,
+    }
+
+
+def _student_t(freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))
+
+
+def _bound_label(scenario: Scenario) -> str:
+    label, ranging = "CRLB", scenario.measurements.range
+    if scenario.anchors.sigma:
+        label = "hybrid CRLB"
+    if ranging and any(fault and fault.share != 0 for fault in (ranging.blocked, ranging.outliers)):
+        label += " without bias or outliers"
+    return label if scenario.anchors.size else f"{label} after a rigid fit"
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, bool | list | dict) or value is None:
+        return json.dumps(value, default=str)
+    return value
+
+
+def _column(values: list[Any]) -> Array:
+    numeric = all(isinstance(value, int | float) for value in values)
+    return np.array(values, dtype=None if numeric else object)

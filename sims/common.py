@@ -1,0 +1,40 @@
+"""What the measurement scripts share. Import it first: it holds every library to one thread."""
+
+import os
+import time
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+CORNERS = [[0, 0], [10, 0], [10, 10], [0, 10]]
+CORNERS_3D = [[0, 0, 0], [10, 0, 3], [10, 10, 0], [0, 10, 3]]
+
+
+def square(range_sigma, angle_sigma=None, frame="common", dim=2, **keys):
+    """16 sources and 4 corner anchors in 10 x 10 (x 3) m, with all pairs linked."""
+    measurements = {"range": {"sigma": range_sigma}}
+    if angle_sigma is not None:
+        measurements["aoa"] = {"sigma_deg": angle_sigma, "frame": frame}
+    return {
+        "region": {"box": [10, 10, 3][:dim]},
+        "anchors": {"at": CORNERS if dim == 2 else CORNERS_3D},
+        "sources": {"count": 16},
+        "measurements": measurements,
+    } | keys
+
+
+def race(contenders, rounds=3):
+    """Each contender's least time in seconds, and its result. They take turns, after a warm-up."""
+    results = {name: function() for name, function in contenders.items()}
+    seconds = dict.fromkeys(contenders, float("inf"))
+    for _ in range(rounds):
+        for name, function in contenders.items():
+            began = time.perf_counter()
+            function()
+            seconds[name] = min(seconds[name], time.perf_counter() - began)
+    return seconds, results
+
+
+def row(*cells):
+    """Print a row of a Markdown table."""
+    print("|", " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells), "|")
