@@ -7,12 +7,16 @@ import locmds
 
 def worst(solver, *angles, sigmas=(0.05, 0.1, 0.2, 0.3), dim=2):
     sweep = {"measurements.range.sigma": list(sigmas)}
-    scenario = square(0.1, *angles, dim=dim, seed=2027, trials=10_000, solvers=[solver], sweep=sweep)
+    scenario = square(
+        0.1, *angles, dim=dim, seed=2027, trials=10_000, solvers=[solver], sweep=sweep
+    )
     summary = locmds.run(scenario).summary
     assert not summary["failed"].any()
     ratio = summary["rmse"] / summary["crlb"]
     readings = "ranges" + (" and {}° {}".format(*angles) if angles else "")
-    row(solver, f"{dim}-D", readings, ratio.max(), sigmas[ratio.argmax()], summary["unplaced"].max())
+    row(
+        solver, f"{dim}-D", readings, ratio.max(), sigmas[ratio.argmax()], summary["unplaced"].max()
+    )
 
 
 row("solver", "space", "readings", "RMSE / bound", "at range sigma", "unplaced")

@@ -2,10 +2,9 @@
 
 import tracemalloc
 
-from common import CORNERS, race, row, square
-
 import gtsam
 import numpy as np
+from common import CORNERS, race, row, square
 from scipy.optimize import least_squares
 
 import locmds
@@ -92,7 +91,9 @@ def loop(solve, trials, degrees):
         truth = np.vstack([ANCHORS, rng.uniform(0, 10, (SOURCES, 2))])
         v = truth[J] - truth[I]
         ranges = rng.normal(np.hypot(v[:, 0], v[:, 1]), SIGMA)
-        bearings = rng.normal(np.arctan2(v[:, 1], v[:, 0]), angle_sigma)[USEFUL] if degrees else None
+        bearings = (
+            rng.normal(np.arctan2(v[:, 1], v[:, 0]), angle_sigma)[USEFUL] if degrees else None
+        )
         found = solve(classical_start(ranges), ranges[USEFUL], bearings, angle_sigma)
         total += ((found - truth[4:]) ** 2).sum()
     return np.sqrt(total / (trials * SOURCES))

@@ -38,7 +38,9 @@ def _after_rigid_fit(problem: Problem, state: Array, scored: Array, freedom: Fre
         spin = np.zeros((dim, dim))
         spin[a, b], spin[b, a] = 1, -1
         motions.append(positions @ spin)
-    basis = (np.stack(motions, axis=3) * scored[:, :, None, None]).reshape(len(state), -1, len(motions))
+    basis = (np.stack(motions, axis=3) * scored[:, :, None, None]).reshape(
+        len(state), -1, len(motions)
+    )
     basis = np.linalg.qr(basis)[0]
     padded = np.zeros((len(state), basis.shape[2], state.shape[1]))
     padded[:, :, : layout.free.size] = basis.mT

@@ -23,13 +23,16 @@ class Freedom:
     def of(cls, batch: Batch) -> "Freedom":
         kinds = batch.readings.keys()
         slides = batch.dim if batch.unknown[:, -1].all() or batch.dim == 2 else 2
-        oriented = "azimuth" in kinds or ("local_azimuth" in kinds and np.isfinite(batch.heading).any())
+        oriented = "azimuth" in kinds or (
+            "local_azimuth" in kinds and np.isfinite(batch.heading).any()
+        )
         level = bool(kinds & {"local_azimuth", "elevation"})
         turns = 0 if oriented else 2 if level else slides
         return cls(slides, turns, not kinds & {"azimuth", "local_azimuth"})
 
     def pins(self, frame: Array) -> tuple[Array, Array]:
-        """The nodes (trials, k) and the axes (k,) of the coordinates that the frame sets to zero."""
+        """The nodes (trials, k) and the axes (k,) of the coordinates that the frame sets to
+        zero."""
         held = [(0, axis) for axis in range(self.slides)]
         held += [(k, axis) for k in range(1, self.turns) for axis in range(k, self.turns)]
         which, axes = np.array(held).T

@@ -31,7 +31,9 @@ class Distribution:
     def of(cls, values: Array) -> "Distribution":
         values = np.sort(values[np.isfinite(values)]).clip(0, 1e38)
         # The leading bits of a float are its logarithm, near enough.
-        return cls._pooled(values.astype(np.float32).view(np.int32) >> 12, np.ones(len(values)), values)
+        return cls._pooled(
+            values.astype(np.float32).view(np.int32) >> 12, np.ones(len(values)), values
+        )
 
     @classmethod
     def _pooled(cls, bins: Array, counts: Array, sums: Array) -> "Distribution":
@@ -39,7 +41,9 @@ class Distribution:
         return cls(bins[first], np.add.reduceat(counts, first), np.add.reduceat(sums, first))
 
     def __add__(self, other: "Distribution") -> "Distribution":
-        bins, counts, sums = map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        bins, counts, sums = map(
+            np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)
+        )
         order = np.argsort(bins, kind="stable")
         return self._pooled(bins[order], counts[order], sums[order])
 

@@ -45,10 +45,12 @@ def _rigid(problem: Problem, state: Array) -> Array:
 def _with_curvature(problem: Problem, state: Array, loose: Array) -> Problem:
     """Let the ranges of loose nodes resist sideways too, as they do to second order.
 
-    A step t across a range of length d changes it by t² / 2d, which reaches 2 sigma at t² = 4 d sigma.
-    That is taken as the variance across it.
+    A step t across a range of length d changes it by t² / 2d, which reaches 2 sigma at t² = 4 d
+    sigma. That is taken as the variance across it.
     """
     layout = problem.layout
     rows = (layout.model == RANGE) & loose[:, layout.links].any(axis=2)
     length = np.maximum(problem.predicted(state), 1e-3 * layout.size)
-    return replace(problem, spring=np.ascontiguousarray(rows * np.sqrt(problem.weight) / (4 * length)))
+    return replace(
+        problem, spring=np.ascontiguousarray(rows * np.sqrt(problem.weight) / (4 * length))
+    )

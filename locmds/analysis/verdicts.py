@@ -46,7 +46,9 @@ def verdicts(
         nodes = heading_nodes(batch)[layout.free_offsets[1:]]
         variance = offset_variance[:, layout.free_offsets]
         found = placed[:, nodes] & (variance < 10)
-        heading[:, nodes] = np.where(found, wrap(layout.offsets(state)[:, layout.free_offsets]), np.nan)
+        heading[:, nodes] = np.where(
+            found, wrap(layout.offsets(state)[:, layout.free_offsets]), np.nan
+        )
         heading_variance[:, nodes] = np.where(found & calibrated[:, None], variance, np.nan)
     other = np.where(ambiguous[:, :, None], other, np.nan)
     return Estimates(positions, covariance, status, other, heading, heading_variance)
@@ -60,7 +62,9 @@ def judged_by(best: Estimates, batch: Batch, positions: Array) -> Estimates:
     if not batch.is_anchor.any():
         positions = procrustes(positions, best.positions).apply(positions)
     positions = np.where(batch.is_anchor[:, None], batch.known, positions)
-    swapped = np.linalg.norm(positions - best.other, axis=2) < np.linalg.norm(positions - best.positions, axis=2)
+    swapped = np.linalg.norm(positions - best.other, axis=2) < np.linalg.norm(
+        positions - best.positions, axis=2
+    )
     nearest = np.where(swapped[:, :, None], best.other, best.positions)
     offset = positions - nearest
     unplaced = ~np.isfinite(offset.sum(axis=2))

@@ -1,1 +1,2 @@
-"""The command line: arguments and messages only. Numerical libraries are imported inside commands."""
+"""The command line: arguments and messages only. Numerical libraries are imported inside
+commands."""

@@ -35,7 +35,9 @@ def keep_apart(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) ->
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise InputError(f"{path} is already an input or output of this command; choose another name")
+            raise InputError(
+                f"{path} is already an input or output of this command; choose another name"
+            )
         taken.add(path.resolve())
 
 
@@ -43,7 +45,7 @@ def announce_compiling() -> None:
     """Say once why a first run is slow."""
     from numba.core import event
 
-    class Announcer(event.Listener):
+    class Announcer(event.Listener):  # type: ignore[misc]
         said = False
 
         def on_start(self, event: Any) -> None:

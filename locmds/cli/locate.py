@@ -30,12 +30,19 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
 @click.option("--out", type=OUTPUT, help="File for the positions.  [default: standard output]")
 @click.option("--truth", type=INPUT, help="True positions to score against.")
 @click.option("--plot", type=OUTPUT, help="File for a figure of the result.")
-@click.option("--solver", default="ml", show_default=True, help="A name, or package.module:function.")
+@click.option(
+    "--solver", default="ml", show_default=True, help="A name, or package.module:function."
+)
 @click.option("--range-sigma", type=Finite(min=0), help="Metres.  [default: fitted]")
 @click.option("--angle-sigma", type=Finite(min=0), help="Degrees.  [default: fitted]")
 @click.option("--range-unit", type=click.Choice(["m", "cm", "mm", "km", "ft"]))
 @click.option("--angle-unit", type=click.Choice(["deg", "rad"]))
-@click.option("--angles", type=click.Choice(["math", "compass"]), default="math", help="Counter-clockwise from +x, or clockwise from +y.")
+@click.option(
+    "--angles",
+    type=click.Choice(["math", "compass"]),
+    default="math",
+    help="Counter-clockwise from +x, or clockwise from +y.",
+)
 @click.option("--columns", callback=_renames, help="The files' own names: from=node,range=dist.")
 def locate(
     measurements: Path,
@@ -59,8 +66,13 @@ def locate(
 
         check_format(plot)
     announce_compiling()
-    compass, angle_sigma = angles == "compass", None if angle_sigma is None else math.radians(angle_sigma)
-    network = networks.read_network(measurements, nodes, angle_sigma=angle_sigma, compass=compass, **reading)
+    compass, angle_sigma = (
+        angles == "compass",
+        None if angle_sigma is None else math.radians(angle_sigma),
+    )
+    network = networks.read_network(
+        measurements, nodes, angle_sigma=angle_sigma, compass=compass, **reading
+    )
     places = networks.read_places(truth, reading["columns"], timed=True) if truth else None
     if places and not set(places.ids) & set(network.ids):
         raise InputError(f"{truth}: none of its ids is in {measurements}")
@@ -90,15 +102,20 @@ def _score(estimate: "Estimate", truth: "Array", network: "Network") -> "Array":
     scored = (estimate.status != "anchor") & np.isfinite(truth).all(axis=1)
     error = errors(positions, truth)[scored]
     error = error[np.isfinite(error)]
-    report = f"Against the truth{'' if anchored else ', after a rigid fit'}: {len(error)} of {scored.sum()} placed"
+    fitted = "" if anchored else ", after a rigid fit"
+    report = f"Against the truth{fitted}: {len(error)} of {scored.sum()} placed"
     if len(error):
         median, p95 = np.percentile(error, [50, 95])
-        report += f", RMSE {np.sqrt(np.mean(error**2)):.4g} m, median {median:.4g} m, p95 {p95:.4g} m"
+        report += (
+            f", RMSE {np.sqrt(np.mean(error**2)):.4g} m, median {median:.4g} m, p95 {p95:.4g} m"
+        )
     say(report)
     return truth
 
 
-def _plot(path: Path, network: "Network", estimate: "Estimate", truth: "Array | None", title: str) -> None:
+def _plot(
+    path: Path, network: "Network", estimate: "Estimate", truth: "Array | None", title: str
+) -> None:
     import numpy as np
 
     from locmds.core.convert import to_batch
@@ -107,5 +124,7 @@ def _plot(path: Path, network: "Network", estimate: "Estimate", truth: "Array | 
 
     links = np.concatenate([readings.links for readings in to_batch(network)[0].readings.values()])
     codes = np.array([status.code for status in estimate.status])
-    view = NetworkView(estimate.ids, estimate.positions, estimate.covariance, codes, estimate.other, links, truth)
+    view = NetworkView(
+        estimate.ids, estimate.positions, estimate.covariance, codes, estimate.other, links, truth
+    )
     save(plot_network(view, title), path)

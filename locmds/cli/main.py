@@ -17,20 +17,25 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            say(f"Error: {error}")
+            cause = str(error)
         except MemoryError:
-            say("Error: this input needs more memory than the machine has.")
+            cause = "this input needs more memory than the machine has."
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly on a closed pipe
-            say(f"Error: {error.filename or 'cannot write'}: {error.strerror or error}")
+            cause = f"{error.filename or 'cannot write'}: {error.strerror or error}"
         except KeyboardInterrupt:
             say("Interrupted.")
-            ctx.exit(130)
-        ctx.exit(2)
+            raise SystemExit(130) from None
+        say(f"Error: {cause}")
+        raise SystemExit(2)
 
 
-@click.group(cls=_Commands, commands=[run, simulate, locate], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[run, simulate, locate],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__)
 def main() -> None:
     """Positions of a sensor network's nodes from noisy ranges and angles of arrival."""

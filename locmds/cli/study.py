@@ -47,7 +47,9 @@ def _as_text(summary: Mapping[str, Any]) -> str:
 @click.argument("scenario", type=INPUT)
 @click.option("--out", type=FOLDER, required=True, help="Folder for the three files.")
 @click.option("--trial", type=int, default=0, help="The trial's number in trials.csv, from 0.")
-@click.option("--point", type=int, default=0, help="The sweep point, from 0, in summary.csv's order.")
+@click.option(
+    "--point", type=int, default=0, help="The sweep point, from 0, in summary.csv's order."
+)
 @click.option("--overwrite", is_flag=True, help="Replace files that hold something else.")
 def simulate(scenario: Path, out: Path, trial: int, point: int, overwrite: bool) -> None:
     """Write one trial as nodes.csv, measurements.csv and truth.csv."""
@@ -62,6 +64,8 @@ def simulate(scenario: Path, out: Path, trial: int, point: int, overwrite: bool)
         for new in aside.iterdir():
             old = out / new.name
             if not overwrite and old.exists() and old.read_bytes() != new.read_bytes():
-                raise InputError(f"{old} holds other data. Choose another folder, or use --overwrite.")
+                raise InputError(
+                    f"{old} holds other data. Choose another folder, or use --overwrite."
+                )
     where = "".join(f", {key} = {value}" for key, value in drawn.swept.items())
     say(f"Trial {trial}{where} is in {out}")

@@ -19,6 +19,23 @@ class Readings:
     value: Array  # (trials, m), NaN where a trial lacks the reading
     noise: NoiseLaw | None  # None when no sigma was stated
 
+    @cached_property
+    def present(self) -> Array:
+        return np.logical_not(np.isnan(self.value))
+
+    @cached_property
+    def channels(self) -> Array:
+        """(trials, m, 2): each angle's cosine and sine, and zeros for a gap."""
+        channels = np.zeros((*self.value.shape, 2))
+        np.cos(self.value, out=channels[:, :, 0], where=self.present)
+        np.sin(self.value, out=channels[:, :, 1], where=self.present)
+        return channels
+
+    @property
+    def phasors(self) -> Array:
+        """The same as complex numbers (trials, m)."""
+        return self.channels.view(complex)[:, :, 0]
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -48,7 +65,7 @@ class Batch:
     @cached_property
     def unknown(self) -> Array:
         """(n, d): the coordinates that are sought."""
-        return np.isnan(self.known[0])
+        return np.isnan(self.known[0, :])
 
     @cached_property
     def is_anchor(self) -> Array:

@@ -21,7 +21,9 @@ def to_batch(network: Network) -> tuple[Batch, list[Any] | None]:
         labels = {epoch: k for k, epoch in enumerate(dict.fromkeys(network.epoch), 1)}
         when = np.fromiter(map(labels.__getitem__, network.epoch), np.int64)
         keys = np.where(network.is_anchor[links], 0, when[:, None]) * len(nodes) + links
-        timeless = nodes[network.is_anchor | (np.bincount(links.ravel(), minlength=len(nodes)) == 0)]
+        timeless = nodes[
+            network.is_anchor | (np.bincount(links.ravel(), minlength=len(nodes)) == 0)
+        ]
         copies = np.union1d(keys, timeless)
         when, nodes = np.divmod(copies, len(nodes))
         names = [None, *labels]
@@ -55,13 +57,17 @@ def to_network(batch: Batch, trial: int) -> Network:
         rows = table.searchsorted(key)
         columns.setdefault(kind, np.full(len(table), np.nan))[rows] = values[kind]
         name = "range_sigma" if kind == "range" else "angle_sigma"
-        if np.ndim(sigmas.get(kind)):
+        if np.ndim(sigmas.get(kind, 0)):
             columns.setdefault(name, np.full(len(table), np.nan))[rows] = sigmas[kind]
         elif kind in sigmas:
             columns[name] = sigmas[kind]
     links = np.stack(np.divmod(table % batch.nodes**2, batch.nodes), axis=1)
     network = Network(
-        batch.known[trial], links, headings=batch.heading[trial], anchor_sigma=batch.anchor_sigma, **columns
+        batch.known[trial],
+        links,
+        headings=batch.heading[trial],
+        anchor_sigma=batch.anchor_sigma,
+        **columns,
     )
     network.ids = list(batch.ids)
     return network

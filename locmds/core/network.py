@@ -45,8 +45,12 @@ class Network:
         if anchors is not None and not isinstance(anchors, Mapping):
             given = dict(enumerate(anchors))
         self.ids, self.links = _number_nodes(list(given), links)
-        place = {node: k for k, node in enumerate(self.ids)} if given or headings is not None else {}
-        self.known = _coordinates(given, place, len(self.ids), dim or (None if given or elevation is None else 3))
+        place = (
+            {node: k for k, node in enumerate(self.ids)} if given or headings is not None else {}
+        )
+        self.known = _coordinates(
+            given, place, len(self.ids), dim or (None if given or elevation is None else 3)
+        )
         self.headings = _headings(headings, place, len(self.ids))
         self.range = self._column("range", range)
         self.azimuth = self._column("azimuth", azimuth)
@@ -95,7 +99,9 @@ class Network:
             return None
         column = _numbers(name, values)
         if column.shape != (len(self.links),):
-            raise InputError(f"{name} has shape {column.shape}, but there are {len(self.links)} links")
+            raise InputError(
+                f"{name} has shape {column.shape}, but there are {len(self.links)} links"
+            )
         return column
 
     def _sigma(self, name: str, values: ArrayLike | None) -> Array | None:
@@ -108,7 +114,9 @@ class Network:
             bad = ~(sigma >= 0) & ~np.isnan(column)
             if name.startswith("range") == (kind == "range") and bad.any():
                 at = f"{name}[{bad.argmax()}]" if sigma.ndim else name
-                raise InputError(f"{at} must be zero or more, not {sigma[bad][0] if sigma.ndim else sigma}")
+                raise InputError(
+                    f"{at} must be zero or more, not {sigma[bad][0] if sigma.ndim else sigma}"
+                )
         return sigma
 
 
@@ -139,7 +147,9 @@ def _number_nodes(listed: list[Any], links: Any) -> tuple[list[Any], Array]:
             named = [node for first, second in pairs for node in (first, second)]
             ids = list(dict.fromkeys([*listed, *named]))
         except (TypeError, ValueError):
-            raise InputError("links must be pairs of ids, such as [('A', 'T'), ('B', 'T')]") from None
+            raise InputError(
+                "links must be pairs of ids, such as [('A', 'T'), ('B', 'T')]"
+            ) from None
         if all(isinstance(node, int | np.integer) for node in ids):
             ids.sort()
         place = {node: k for k, node in enumerate(ids)}
@@ -150,7 +160,9 @@ def _number_nodes(listed: list[Any], links: Any) -> tuple[list[Any], Array]:
     return ids, ends
 
 
-def _coordinates(given: dict[Any, Any], place: dict[Any, int], count: int, dim: int | None) -> Array:
+def _coordinates(
+    given: dict[Any, Any], place: dict[Any, int], count: int, dim: int | None
+) -> Array:
     known = None
     for node, point in given.items():
         point = _numbers(f"anchor '{node}'", point)

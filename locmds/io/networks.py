@@ -47,11 +47,15 @@ def read_network(
     """
     for name in columns or {}:
         if name not in (*_MEASURED, *_LISTED):
-            raise InputError(f"columns: there is no column '{name}'. {suggestion(name, (*_MEASURED, *_LISTED))}")
+            raise InputError(
+                f"columns: there is no column '{name}'. {suggestion(name, (*_MEASURED, *_LISTED))}"
+            )
     table = Table(measurements, ("from", "to"), _only(columns, _MEASURED))
-    readings = {}
+    readings: dict[str, Any] = {}
     for kind in (kind for kind in KINDS if kind in table):
-        readings[kind] = in_si(table, kind, *((LENGTHS, range_unit) if kind == "range" else (ANGLES, angle_unit)))
+        readings[kind] = in_si(
+            table, kind, *((LENGTHS, range_unit) if kind == "range" else (ANGLES, angle_unit))
+        )
     if all(np.isnan(values).all() for values in readings.values()):
         raise InputError(
             f"{table.place()}: no readings. Expected numbers under {', '.join(KINDS)}; the header "
@@ -68,11 +72,16 @@ def read_network(
     anchors, headings, dim = {}, {}, None
     if nodes is not None:
         listed = read_places(nodes, columns, angle_unit)
-        anchors, dim = dict(zip(listed.ids, listed.coordinates, strict=True)), listed.coordinates.shape[1]
+        anchors, dim = (
+            dict(zip(listed.ids, listed.coordinates, strict=True)),
+            listed.coordinates.shape[1],
+        )
         turned = np.pi / 2 - listed.headings if compass else listed.headings
         headings = dict(zip(listed.ids, turned, strict=True))
         if dim == 2 and not np.isnan(readings.get("elevation", np.nan)).all():
-            raise InputError(f"{nodes}: {measurements} has elevations, so the nodes need a column z")
+            raise InputError(
+                f"{nodes}: {measurements} has elevations, so the nodes need a column z"
+            )
     return Network(
         anchors,
         links,
@@ -89,12 +98,16 @@ def _only(columns: Mapping[str, str] | None, names: tuple[str, ...]) -> dict[str
     return {ours: theirs for ours, theirs in (columns or {}).items() if ours in names}
 
 
-def _sigmas(table: Table, name: str, readings: dict[str, Array], default: float | None, unit: str | None) -> Any:
+def _sigmas(
+    table: Table, name: str, readings: dict[str, Array], default: float | None, unit: str | None
+) -> Any:
     kinds = [kind for kind in readings if (kind == "range") == (name == "range_sigma")]
     if name not in table or not kinds:
         return default
     units = LENGTHS if name == "range_sigma" else ANGLES
-    sigma = in_si(table, name, units, None if table.units[name] else unit_of(table, kinds[0], units, unit))
+    sigma = in_si(
+        table, name, units, None if table.units[name] else unit_of(table, kinds[0], units, unit)
+    )
     if np.isnan(sigma).all():
         return default
     if default is not None:
@@ -109,7 +122,10 @@ def _sigmas(table: Table, name: str, readings: dict[str, Array], default: float 
 
 
 def read_places(
-    path: PathLike, columns: Mapping[str, str] | None = None, angle_unit: str | None = None, timed: bool = False
+    path: PathLike,
+    columns: Mapping[str, str] | None = None,
+    angle_unit: str | None = None,
+    timed: bool = False,
 ) -> Places:
     """A nodes file, or with `timed` a truth file, which may have a row per epoch."""
     table = Table(path, ("id", "x", "y"), _only(columns, _LISTED))
@@ -124,7 +140,9 @@ def read_places(
     for row, key in enumerate(zip(ids, epochs, strict=True) if epochs else ids):
         first = first_rows.setdefault(key, row)
         if not np.array_equal(coordinates[first], coordinates[row], equal_nan=True):
-            raise InputError(f"{table.place(row)}: '{ids[row]}' is placed elsewhere on line {table.lines[first]}")
+            raise InputError(
+                f"{table.place(row)}: '{ids[row]}' is placed elsewhere on line {table.lines[first]}"
+            )
     headings = np.full(len(ids), np.nan)
     if "heading" in table:
         headings = in_si(table, "heading", ANGLES, None if table.units["heading"] else angle_unit)
@@ -134,7 +152,7 @@ def read_places(
 def truth_for(estimate: Estimate, truth: Places) -> Array:
     """The true position of each of the estimate's rows, or NaN."""
     keys: Any = estimate.ids
-    rows = {node: row for row, node in enumerate(truth.ids)}
+    rows: dict[Any, int] = {node: row for row, node in enumerate(truth.ids)}
     if truth.epochs and estimate.epochs:
         keys = zip(estimate.epochs, estimate.ids, strict=True)
         rows = {key: row for row, key in enumerate(zip(truth.epochs, truth.ids, strict=True))}

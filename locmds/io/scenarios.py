@@ -39,10 +39,15 @@ def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[
         raise InputError(f"{document.name}: expected keys such as region, sources and measurements")
     sweep = document.data.get("sweep") or {}
     if not isinstance(sweep, dict):
-        raise InputError(f"{document.place(('sweep',))}: sweep maps keys to lists, as in links.radius: [4, 8]")
+        raise InputError(
+            f"{document.place(('sweep',))}: sweep maps keys to lists, as in links.radius: [4, 8]"
+        )
     for key, values in sweep.items():
         if not isinstance(values, list) or not values or key.startswith("sweep"):
-            raise InputError(f"{document.place(('sweep', key))}: sweep.{key} needs a scenario key and a list of values")
+            raise InputError(
+                f"{document.place(('sweep', key))}: sweep.{key} needs a scenario key and a list "
+                "of values"
+            )
     check_limit("sweep points", math.prod(map(len, sweep.values())), document.place(("sweep",)))
     choices = itertools.product(*(range(len(values)) for values in sweep.values()))
     points = [_point(document, dict(zip(sweep, choice, strict=True)), folder) for choice in choices]
@@ -78,12 +83,16 @@ def _point(document: Document, choice: dict[str, int], folder: Path) -> Point:
         try:
             _assign(data, key.split("."), copy.deepcopy(value))
         except (AttributeError, IndexError, TypeError, ValueError):
-            raise InputError(f"{document.place(('sweep', key))}: the scenario has no '{key}' to sweep") from None
+            raise InputError(
+                f"{document.place(('sweep', key))}: the scenario has no '{key}' to sweep"
+            ) from None
 
     def place(path: KeyPath) -> str:
         for key, k in choice.items():
             dotted = ".".join(map(str, path))
-            if f"{dotted}.".startswith(f"{key}.") or (path and path not in document.lines and key.startswith(dotted)):
+            if f"{dotted}.".startswith(f"{key}.") or (
+                path and path not in document.lines and key.startswith(dotted)
+            ):
                 return document.place(("sweep", key, k))
         return document.place(path)
 
@@ -101,7 +110,9 @@ def _point(document: Document, choice: dict[str, int], folder: Path) -> Point:
         try:
             label, solver = make_solver(spec, folder)
             if objection := solver.objection(scenario.kinds, scenario.region.dim):
-                raise InputError(f"{label} {objection}. Change measurements, or remove this solver.")
+                raise InputError(
+                    f"{label} {objection}. Change measurements, or remove this solver."
+                )
             if label in solvers:
                 raise InputError(f"{label} is listed twice. Remove one, or give it a label.")
         except InputError as error:
@@ -123,8 +134,11 @@ def _assign(data: Any, path: list[str], value: Any) -> None:
 def _written_path(data: Any, location: KeyPath) -> KeyPath:
     """Pydantic's location without the names that it gives to the choices of a union."""
     path: list[str | int] = []
+    step: Any
     for step in location:
-        if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
+        if (isinstance(data, dict) and step in data) or (
+            isinstance(data, list) and isinstance(step, int)
+        ):
             path.append(step)
             data = data[step]
     return tuple(path)

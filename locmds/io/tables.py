@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -21,7 +21,9 @@ _GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _FORMULA = re.compile(rf"'*(?:[=@\t\r]|(?!{_NUMBER.pattern}$)[-+].*\w)", re.DOTALL)
-_UNIT = re.compile(r"(.+?)\s*(?:[(\[]\s*(?:in )?(.*?)\s*[)\]]|[ _/]+(?:in )?(m|cm|mm|km|ft|deg|rad|dbm))")
+_UNIT = re.compile(
+    r"(.+?)\s*(?:[(\[]\s*(?:in )?(.*?)\s*[)\]]|[ _/]+(?:in )?(m|cm|mm|km|ft|deg|rad|dbm))"
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ def _text_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
     try:
         return [(reader.line_num, row) for row in reader], separator
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}; is a quote left open?") from None
+        raise InputError(
+            f"{path}, line {reader.line_num}: {error}; is a quote left open?"
+        ) from None
 
 
 def _workbook_rows(path: PathLike) -> Iterable[tuple[int, list[str]]]:
@@ -95,7 +99,9 @@ def _workbook_rows(path: PathLike) -> Iterable[tuple[int, list[str]]]:
 
     try:
         book = load_workbook(path, read_only=True, data_only=True)
-        rows = [["" if cell is None else str(cell) for cell in row] for row in book.worksheets[0].values]
+        rows = [
+            ["" if cell is None else str(cell) for cell in row] for row in book.worksheets[0].values
+        ]
         book.close()
     except Exception as error:  # openpyxl lets zip, XML and key errors through
         raise InputError(f"{path}: cannot read the workbook: {error}") from None
@@ -115,12 +121,15 @@ class Table:
     ) -> None:
         self.sheet = sheet = read_sheet(path)
         theirs = {their.strip().lower(): our for our, their in (renames or {}).items()}
-        for start, header in enumerate(sheet.rows[:100]):
-            parsed = [_name_and_unit(cell, theirs) for cell in header]
-            if set(required) <= {name for name, _ in parsed}:
-                break
-        else:
-            self._refuse_header(required, theirs)
+        candidates = [[_name_and_unit(cell, theirs) for cell in row] for row in sheet.rows[:100]]
+        lacking = [[name for name in required if name not in dict(row)] for row in candidates]
+        start = min(range(len(lacking)), key=lambda k: (len(lacking[k]), len(candidates[k]) < 2))
+        header, parsed = sheet.rows[start], candidates[start]
+        for name in lacking[start]:
+            raise InputError(
+                f"{path}, line {sheet.lines[start]}: the header has no column '{name}' (it reads "
+                f"{', '.join(header):.120}). Rename a column, or use --columns {name}=NAME."
+            )
         self.header_line, self.titles = sheet.lines[start], [cell.strip() for cell in header]
         self.names, self.units = [name for name, _ in parsed], dict(parsed)
         numbered = zip(sheet.lines[start + 1 :], sheet.rows[start + 1 :], strict=True)
@@ -133,7 +142,9 @@ class Table:
                 )
         self.lines = [line for line, _ in kept]
         padding = [""] * len(header)
-        self._columns = [c[1:] for c in zip_longest(padding, *(row for _, row in kept), fillvalue="")]
+        self._columns = [
+            c[1:] for c in zip_longest(padding, *(row for _, row in kept), fillvalue="")
+        ]
 
     def __contains__(self, name: str) -> bool:
         return name in self.names
@@ -158,16 +169,6 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         return self.sheet.numbers(self.cells(name), lambda row: self.place(row, name))
-
-    def _refuse_header(self, required: Collection[str], theirs: Mapping[str, str]) -> NoReturn:
-        rows = self.sheet.rows[:100]
-        names = [[_name_and_unit(cell, theirs)[0] for cell in row] for row in rows]
-        best = max(range(len(rows)), key=lambda k: (len(set(required) & set(names[k])), len(rows[k]) > 1))
-        missing = next(name for name in required if name not in names[best])
-        raise InputError(
-            f"{self.sheet.name}, line {self.sheet.lines[best]}: the header has no column '{missing}' "
-            f"(it reads {', '.join(rows[best]):.120}). Rename a column, or map it with --columns {missing}=NAME."
-        )
 
 
 def _name_and_unit(title: str, theirs: Mapping[str, str]) -> tuple[str, str | None]:
@@ -207,7 +208,9 @@ def _write(file: TextIO, columns: Mapping[str, Any]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(to_cell, columns))
     for first in range(0, len(next(iter(columns.values()))), 50_000):
-        writer.writerows(zip(*(_cells(c[first : first + 50_000]) for c in columns.values()), strict=True))
+        writer.writerows(
+            zip(*(_cells(c[first : first + 50_000]) for c in columns.values()), strict=True)
+        )
 
 
 def _cells(values: Any) -> Iterable[Any]:

@@ -22,9 +22,13 @@ def unit_of(table: Table, name: str, units: dict[str, float], chosen: str | None
     stated = _SPELLINGS.get(stated or "", stated)
     for unit in filter(None, (stated, chosen)):
         if unit not in units:
-            raise InputError(f"{table.place(name=name)}: the unit '{unit}' is not one of {', '.join(units)}")
+            raise InputError(
+                f"{table.place(name=name)}: the unit '{unit}' is not one of {', '.join(units)}"
+            )
     if stated and chosen and stated != chosen:
-        raise InputError(f"{table.place(name=name)}: the header says {stated}, but {chosen} was asked for")
+        raise InputError(
+            f"{table.place(name=name)}: the header says {stated}, but {chosen} was asked for"
+        )
     return stated or chosen or next(iter(units))
 
 

@@ -40,7 +40,11 @@ def read_yaml(path: PathLike) -> Document:
         raise InputError(f"{path}: the YAML is nested too deeply") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        since = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        since = (
+            f" ({error.context} from line {error.context_mark.line + 1})"
+            if error.context_mark
+            else ""
+        )
         raise InputError(
             f"{path}, line {mark.line + 1 if mark else 1}: {error.problem}{since}. "
             "Check the brackets, and indent with spaces."
@@ -53,7 +57,9 @@ def read_yaml(path: PathLike) -> Document:
     return document
 
 
-def _plain(node: yaml.Node, path: KeyPath, document: Document, count: list[int], depth: int = 0) -> Any:
+def _plain(
+    node: yaml.Node, path: KeyPath, document: Document, count: list[int], depth: int = 0
+) -> Any:
     count[0] += 1
     check_limit("YAML values, with aliases expanded", count[0], document.name)
     check_limit("levels of YAML nesting", depth, document.name)

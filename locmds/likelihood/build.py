@@ -10,8 +10,10 @@ from locmds.likelihood.layout import Layout
 from locmds.likelihood.problem import Problem
 from locmds.models.geometry import MODEL_OF, RANGE, predict
 from locmds.models.noise import Gaussian, NoiseLaw, VonMises, depends_on_distance
+from locmds.numerics.sums import sum_by
 
-# Until its sigma is fitted, a kind of reading counts as this good: in radians, or of a link's length.
+# Until its sigma is fitted, a kind of reading counts as this good: in radians, or of a link's
+# length.
 _GUESSED_SIGMA = 0.02
 
 
@@ -51,7 +53,7 @@ def first_weights(batch: Batch) -> dict[str, Array]:
             weight = law.information(np.fmax(value, 0.05 * batch.size))
         else:
             weight = 1 / law.sigma**2
-        weights[kind] = ~np.isnan(value) * weight
+        weights[kind] = np.where(batch.readings[kind].present, weight, 0.0)
     return weights
 
 
@@ -63,15 +65,15 @@ def likelihood(batch: Batch) -> Problem:
     channels = 1 if all(MODEL_OF[kind] == RANGE for kind in rows) else 2
     target = np.zeros((batch.trials, count, channels))
     for kind, span in rows.items():
-        links, value = batch.readings[kind].links, batch.readings[kind].value
+        readings = batch.readings[kind]
+        links = readings.links
         model[span], ends[span, :2] = MODEL_OF[kind], links
         if kind == "local_azimuth":
             ends[span, 2] = 1 + turning.searchsorted(links[:, 0])
         if MODEL_OF[kind] == RANGE:
-            target[:, span, 0] = value
+            np.copyto(target[:, span, 0], readings.value, where=readings.present)
         else:
-            target[:, span, 0], target[:, span, 1] = np.cos(value), np.sin(value)
-    np.copyto(target, 0.0, where=np.isnan(target))
+            target[:, span] = readings.channels
     free = batch.unknown | (batch.is_anchor[:, None] & (batch.anchor_sigma > 0))
     free_offsets = np.concatenate([[False], np.isnan(batch.heading[0, turning])])
     layout = Layout(model, ends, free, free_offsets, batch.size, batch.trials)
@@ -98,7 +100,9 @@ def with_information(problem: Problem, batch: Batch, positions: Array) -> Proble
 
 def state_of(batch: Batch, positions: Array, heading: Array | None = None) -> Array:
     """The state (trials, s) of these positions. Headings default to the known ones, or zero."""
-    heading = np.nan_to_num((batch.heading if heading is None else heading)[:, heading_nodes(batch)])
+    heading = np.nan_to_num(
+        (batch.heading if heading is None else heading)[:, heading_nodes(batch)]
+    )
     return np.hstack([positions.reshape(len(heading), -1), np.zeros((len(heading), 1)), heading])
 
 
@@ -113,8 +117,7 @@ def with_best_headings(problem: Problem, state: Array) -> Array:
     seen = plan[:, layout.ends[rows, 1]] - plan[:, layout.ends[rows, 0]]
     read = problem.target[:, rows, 0] - 1j * problem.target[:, rows, 1]
     votes = seen * read * (problem.weight[:, rows] / (np.abs(seen) + 1e-300))
-    sums = np.zeros((len(layout.free_offsets), len(state)), complex)
-    np.add.at(sums, layout.ends[rows, 2], votes.T)
+    sums = sum_by(layout.ends[rows, 2], votes, len(layout.free_offsets))
     state = state.copy()
-    layout.offsets(state)[:, layout.free_offsets] = np.angle(sums.T[:, layout.free_offsets])
+    layout.offsets(state)[:, layout.free_offsets] = np.angle(sums[:, layout.free_offsets])
     return state

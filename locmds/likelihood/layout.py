@@ -9,6 +9,7 @@ from locmds.arrays import Array
 from locmds.likelihood.normal import Structure
 from locmds.numerics.dense import packed
 from locmds.numerics.graphs import groups_of
+from locmds.numerics.sums import sum_by
 
 if TYPE_CHECKING:
     from locmds.numerics.sparse import SparseFactor
@@ -84,7 +85,8 @@ class Layout:
         return self.links.ravel()[order].searchsorted(np.arange(self.nodes + 1)), order
 
     def rows_at(self, nodes: Array) -> tuple[Array, Array, Array]:
-        """For every row at a listed node: its place in the list, the row, and if it starts there."""
+        """For every row at a listed node: its place in the list, the row, and if it starts
+        there."""
         starts, order = self.incidence
         degree = starts[nodes + 1] - starts[nodes]
         lane = np.repeat(np.arange(len(nodes)), degree)
@@ -93,18 +95,15 @@ class Layout:
 
     def count_at_nodes(self, values: Array) -> Array:
         """Sums (trials, n) of values (trials, m) over each node's rows."""
-        starts, order = self.incidence
-        running = np.zeros((len(values), len(order) + 1))
-        np.cumsum(values[:, order // 2], axis=1, out=running[:, 1:])
-        return np.diff(running[:, starts], axis=1)
+        first, second = (sum_by(self.links[:, end], values, self.nodes) for end in (0, 1))
+        first += second
+        return first
 
     def sum_by_part(self, values: Array) -> Array:
         """Sums (parts, lanes) of values (unknowns, lanes)."""
         if self.parts == 1:
             return np.add.reduce(values, axis=0, keepdims=True)
-        sums = np.zeros((self.parts, values.shape[1]))
-        np.add.at(sums, self.column_part, values)
-        return sums
+        return sum_by(self.column_part, values.T, self.parts).T
 
     def positions(self, state: Array) -> Array:
         """A view of the coordinates (trials, n, d) in a state."""

@@ -1,6 +1,6 @@
 """The line or plane that a node's neighbours, or a group's, lie closest to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def _mirrors(
                 i, j = j, i
                 if group[trial, i] < 0:
                     continue
-                g = np.uintp(group[trial, i])
+                g: Any = np.uintp(group[trial, i])
                 x, y = positions[trial, j, 0], positions[trial, j, 1]
                 sums[g, 0] += p
                 sums[g, 1] += p * x
@@ -104,6 +104,10 @@ def _mirrors(
             u, v, w = (a, b, c) if a >= d and a >= f else (b, d, e) if d >= f else (c, e, f)
             k = 1.0 / np.sqrt(u * u + v * v + w * w + 1e-300)
             u, v, w = k * u, k * v, k * w
-            across = xx * u * u + yy * v * v + zz * w * w + 2 * (xy * u * v + xz * u * w + yz * v * w)
-            for place, entry in enumerate((x, y, z, u, v, w, p, p * across, sums[g, 6], sums[g, 7])):
+            across = (
+                xx * u * u + yy * v * v + zz * w * w + 2 * (xy * u * v + xz * u * w + yz * v * w)
+            )
+            for place, entry in enumerate(
+                (x, y, z, u, v, w, p, p * across, sums[g, 6], sums[g, 7])
+            ):
                 found[trial, g, place] = entry

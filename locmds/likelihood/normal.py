@@ -45,7 +45,8 @@ def assemble(
     offsets = at[shape.entries[:, -1].min(initial=len(at)) :]
     turn = np.cos(offsets), np.sin(offsets)
     work = tuple(np.zeros((rows, len(trials))) for rows in (3, 4, 3, 7, 5))
-    _assemble(*shape, *data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
+    inputs: tuple[Array, ...] = (*data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
+    _assemble(*shape, *inputs)
 
 
 @kernel

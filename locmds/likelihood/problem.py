@@ -55,7 +55,10 @@ class Problem:
         """Draw entries of the state to these values too, where no prior holds them yet."""
         if self.prior.size:
             held = self.prior_weight > 0
-            state, weight = np.where(held, self.prior, state), np.where(held, self.prior_weight, weight)
+            state, weight = (
+                np.where(held, self.prior, state),
+                np.where(held, self.prior_weight, weight),
+            )
         return replace(self, prior=state, prior_weight=weight)
 
     def minimise(self, start: Array, steps: int = 200) -> tuple[Array, Array]:

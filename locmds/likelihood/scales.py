@@ -36,9 +36,11 @@ def _fit_sigmas(batch: Batch, fit: Fit) -> Fit:
     unstated = [span for kind, span in spans(batch).items() if batch.readings[kind].noise is None]
     problem, state, cost = fit.problem, fit.state, fit.cost
     heaviest = problem.weight.max() * 1e16
-    for _ in range(20):
+    for done in range(30):
         squares = problem.weight * problem.residuals(state) ** 2
-        spare = (problem.weight > 0) - problem.leverage(state)
+        if done:  # a few wild readings must not set the weight of a whole kind
+            squares = np.minimum(squares, 9)
+        spare: Array = (problem.weight > 0) - problem.leverage(state)
         misfit = np.stack([squares[:, span].sum(axis=1) for span in unstated])
         redundancy = np.stack([spare[:, span].sum(axis=1) for span in unstated])
         calibrated = redundancy.sum(axis=0) > 0.5
@@ -47,11 +49,13 @@ def _fit_sigmas(batch: Batch, fit: Fit) -> Fit:
         factors = np.where(calibrated, (misfit + common) / (redundancy + 1), 1.0) + 1e-300
         weight = problem.weight.copy()
         for span, factor in zip(unstated, factors, strict=True):
-            weight[:, span] = np.minimum(weight[:, span] / np.maximum(factor, 1e-30)[:, None], heaviest)
+            weight[:, span] = np.minimum(
+                weight[:, span] / np.maximum(factor, 1e-30)[:, None], heaviest
+            )
         problem = replace(problem, weight=weight)
         state, cost = problem.minimise(state)
         relative = factors / (factors[0] if len(unstated) == len(batch.readings) else 1)
-        if np.abs(np.log(relative)).max() < 0.05:
+        if done and np.abs(np.log(relative)).max() < 0.02:
             break
     stated = len(unstated) < len(batch.readings)
     return Fit(problem, state, cost, calibrated | stated)
@@ -67,7 +71,9 @@ def _fisher_scoring(batch: Batch, fit: Fit) -> Fit:
         value = np.maximum(problem.predicted(state)[:, span], 1e-2 * batch.size)
         information = law.information(value)
         reach = 4 / np.sqrt(information)  # the approximation holds only nearby
-        step = np.clip(law.score(np.where(present, reading, value), value) / information, -reach, reach)
+        step = np.clip(
+            law.score(np.where(present, reading, value), value) / information, -reach, reach
+        )
         target, weight = problem.target.copy(), problem.weight.copy()
         target[:, span, 0], weight[:, span] = np.maximum(value + step, 0), information * present
         problem = replace(problem, target=target, weight=weight)

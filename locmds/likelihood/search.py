@@ -38,7 +38,9 @@ def search(problem: Problem, state: Array, cost: Array, sought: Array) -> tuple[
     trials, open_problem = np.arange(len(state)), problem
     for rounds_left in range(8, -1, -1):
         now = state[trials]
-        found = Rivals(np.zeros_like(layout.positions(now)), np.full((len(now), layout.nodes), np.inf))
+        found = Rivals(
+            np.zeros_like(layout.positions(now)), np.full((len(now), layout.nodes), np.inf)
+        )
         whole = _mirror_groups(open_problem, now, sought, found)
         _move_nodes(open_problem, now, cost[trials], sought, found)
         rivals.position[trials], rivals.excess[trials] = found
@@ -46,7 +48,9 @@ def search(problem: Problem, state: Array, cost: Array, sought: Array) -> tuple[
         if not len(going) or not rounds_left:
             break
         trials, open_problem = trials[going], open_problem.take(going)
-        moved = _take_best(open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going])
+        moved = _take_best(
+            open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going]
+        )
         state[trials], cost[trials] = keep_better(open_problem, state[trials], cost[trials], moved)
     return state, rivals
 
@@ -80,13 +84,13 @@ def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals)
     """
     layout = problem.layout
     better = np.full_like(found.position, np.nan)
-    group = connected_groups(layout.links, problem.weight, sought.any(axis=1))
+    group = connected_groups(layout.links, problem.weight, np.any(sought, axis=1))
     planes = mirrors(problem, state, group, ~sought[:, -1])
-    trial, node = np.nonzero(group >= 0)
-    label = group[trial, node]
     flat = planes.thickness < planes.pull * (0.1 * layout.size) ** 2
     if not flat.any():
         return better
+    trial, node = np.nonzero(group >= 0)
+    label = group[trial, node]
     members = np.zeros(flat.shape, int)
     np.add.at(members, (trial, label), 1)
     chosen = (flat & (members > 1) & (planes.ranges > 0))[trial, label]
@@ -96,11 +100,17 @@ def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals)
     trials, lane = np.unique(trial, return_inverse=True)
     problem, now = problem.take(trials), state[trials]
     start, here = now.copy(), layout.positions(state)[trial, node]
-    layout.positions(start)[lane, node] = np.where(sought[node], planes.reflect(trial, label, here), here)
+    layout.positions(start)[lane, node] = np.where(
+        sought[node], planes.reflect(trial, label, here), here
+    )
     other, _ = problem.minimise(with_best_headings(problem, start))
     change = np.zeros((len(trials), flat.shape[1] + 1))
     row_group = group[trials][:, layout.links].max(axis=2)
-    np.add.at(change, (np.arange(len(trials))[:, None], row_group), problem.costs(other) - problem.costs(now))
+    np.add.at(
+        change,
+        (np.arange(len(trials))[:, None], row_group),
+        problem.costs(other) - problem.costs(now),
+    )
     there, excess = layout.positions(other)[lane, node], change[lane, label]
     moved = np.linalg.norm(there - here, axis=1) > 1e-3 * layout.size
     found.offer(trial[moved], node[moved], there[moved], excess[moved])
@@ -112,7 +122,7 @@ def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals)
 def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, found: Rivals) -> None:
     """Try other places for each node whose readings might allow one."""
     layout = problem.layout
-    movable, positions = sought.any(axis=1), layout.positions(state)
+    movable, positions = np.any(sought, axis=1), layout.positions(state)
     own_group = np.tile(np.where(movable, np.arange(layout.nodes), -1), (len(state), 1))
     own_group[:, -1] = layout.nodes - 1
     planes = mirrors(problem, state, own_group, ~sought[:, -1])

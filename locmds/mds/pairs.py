@@ -24,10 +24,12 @@ class Pairs:
         """
         layer = np.zeros(len(self.links), np.int64) if layer is None else layer
         n, layers = self.points, int(layer.max(initial=0)) + 1
-        means = np.full((len(self.value), layers * n * n), np.nan)
+        means: Array = np.full((len(self.value), layers * n * n), np.nan)
         cells = (layer[:, None] * n + self.links) * n + self.links[:, ::-1]
         value, weight = np.ascontiguousarray(self.value), np.ascontiguousarray(self.weight)
-        _weighted_means(cells.astype(np.uintp, order="C"), value, weight, means, np.zeros(means.shape[1]))
+        _weighted_means(
+            cells.astype(np.uintp, order="C"), value, weight, means, np.zeros(means.shape[1])
+        )
         means = means.reshape(-1, n, n)
         means[:, np.arange(n), np.arange(n)] = 0
         return means
@@ -54,7 +56,9 @@ class Pairs:
 
         sparse = [csc_array((signs * np.tile(w, 4), (rows, columns)), (n, n)) for w in weight]
         options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
-        factors = [splu(matrix + ridge * eye_array(n, format="csc"), **options) for matrix in sparse]
+        factors = [
+            splu(matrix + ridge * eye_array(n, format="csc"), **options) for matrix in sparse
+        ]
         return lambda trials, vectors: np.stack(
             [factors[t % len(factors)].solve(v) for t, v in zip(trials, vectors, strict=True)]
         )

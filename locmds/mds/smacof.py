@@ -15,7 +15,7 @@ def smacof(
     Only the coordinates marked in `free` (n, d) move from the start.
     """
     shape = start.shape[1:]
-    solve = pairs.laplacian_solver(free.any(axis=1))
+    solve = pairs.laplacian_solver(np.any(free, axis=1))
 
     def evaluate(trials: Array, x: Array) -> tuple[Array, Array, Array]:
         gradient = np.zeros((len(x), *shape))

@@ -22,7 +22,7 @@ class DenseFactor:
 
     def __init__(self, matrix: Array, least: Array) -> None:
         self._factor, self._definite = matrix, np.empty(least.shape, bool)
-        self._work = np.empty(least.shape)
+        self._work: Array = np.empty(least.shape)
         _factorise(matrix, least, self._definite, self._work)
 
     def definite(self) -> Array:

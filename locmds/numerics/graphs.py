@@ -81,4 +81,4 @@ def _floyd_warshall(paths: Array) -> None:
                 if first_leg < np.inf:
                     for j in range(n):
                         old, new = paths[trial, i, j], first_leg + onward[j]
-                        paths[trial, i, j] = new if new < old else old  # noqa: FURB136
+                        paths[trial, i, j] = new if new < old else old

@@ -21,11 +21,14 @@ def descend(
     The value never rises: a step that would raise it is dropped for a plain majorization step.
     A trial ends when two steps in a row gain less than `tolerance` times the value plus `floor`.
     """
-    trials, x = np.arange(len(start)), start.copy()
+    trials: Array = np.arange(len(start))
+    x = start.copy()
     value, gradient, plain = evaluate(trials, x)
     result, result_value = x.copy(), value.copy()
     history: list[list[Array]] = []  # changes of x, gradient and plain step, and 1 / curvature
-    stride, scale, calm = np.ones(len(x)), np.ones(len(x)), np.zeros(len(x), int)
+    stride: Array = np.ones(len(x))
+    scale: Array = np.ones(len(x))
+    calm: Array = np.zeros(len(x), int)
     taken = 0
     while len(trials) and taken < steps:
         taken += 1

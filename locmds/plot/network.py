@@ -40,7 +40,9 @@ def plot_network(view: NetworkView, title: str) -> Figure:
     dim = view.positions.shape[1]
     shown = [view.positions, *([view.truth] if view.truth is not None else [])]
     extent = [np.ptp(np.nan_to_num(p - np.fmin.reduce(p)), axis=0) for p in shown]
-    width, depth, height = (max([e[a] for e in extent if a < len(e)], default=0) + 1e-9 for a in range(3))
+    width, depth, height = (
+        max([e[a] for e in extent if a < len(e)], default=0) + 1e-9 for a in range(3)
+    )
     shapes = [float(np.clip(side / width, 0.3, 1.3)) for side in (depth, height)[: dim - 1]]
     figure = Figure((5.6, 4.9 * sum(shapes) + 0.6 * dim))
     panels = figure.subplots(dim - 1, squeeze=False, height_ratios=shapes).ravel()
@@ -64,25 +66,64 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
     ends = at if truth is None else np.where(np.isnan(at), truth, at)
     links = np.unique(np.sort(view.links) @ [len(at), 1])
     first, second = np.divmod(links[:: len(links) // _MOST_LINKS + 1], len(at))
-    _segments(axes, ends[first], ends[second], color="0.86", linewidth=0.4, label="link", rasterized=crowded)
+    _segments(
+        axes,
+        ends[first],
+        ends[second],
+        color="0.86",
+        linewidth=0.4,
+        label="link",
+        rasterized=crowded,
+    )
     if truth is not None:
         _segments(axes, truth, at, color=COLOURS[1], linewidth=0.6, rasterized=crowded)
-        axes.plot(*truth[~is_anchor].T, "+", color=COLOURS[1], markersize=1.6 * size, markeredgewidth=size / 4, label="truth", rasterized=crowded)
+        axes.plot(
+            *truth[~is_anchor].T,
+            "+",
+            color=COLOURS[1],
+            markersize=1.6 * size,
+            markeredgewidth=size / 4,
+            label="truth",
+            rasterized=crowded,
+        )
     if (two := ~np.isnan(view.other[:, 0])).any():
         other = view.other[two][:, pair]
         _segments(axes, at[two], other, color=COLOURS[4], linewidth=0.6, linestyle=":")
-        axes.plot(*other.T, "s", color=COLOURS[4], markerfacecolor="none", markersize=size, label="its other position")
+        axes.plot(
+            *other.T,
+            "s",
+            color=COLOURS[4],
+            markerfacecolor="none",
+            markersize=size,
+            label="its other position",
+        )
     for status, (label, marker, colour) in _LOOKS.items():
         if (chosen := view.status == status.code).any():
             scale = 2 if status == Status.ANCHOR else 1
-            axes.plot(*at[chosen].T, marker, color=colour, markersize=scale * size, markeredgewidth=0, label=label, rasterized=crowded)
+            axes.plot(
+                *at[chosen].T,
+                marker,
+                color=colour,
+                markersize=scale * size,
+                markeredgewidth=0,
+                label=label,
+                rasterized=crowded,
+            )
     blocks = view.covariance[:, pair][:, :, pair]
     spread = np.isfinite(blocks).all(axis=(1, 2)) & ~is_anchor
     if 0 < spread.sum() <= _MOST_ELLIPSES:
         _ellipses(axes, at[spread], blocks[spread])
     named = is_anchor if len(at) > _MOST_NAMES else np.isfinite(at[:, 0])
     for node in np.flatnonzero(named) if named.sum() <= _MOST_NAMES and pair[1] == 1 else ():
-        axes.annotate(str(view.ids[node]), at[node], (4, 3), textcoords="offset points", fontsize=6, color="0.3", in_layout=False)
+        axes.annotate(
+            str(view.ids[int(node)]),
+            at[node],
+            (4, 3),
+            textcoords="offset points",
+            fontsize=6,
+            color="0.3",
+            in_layout=False,
+        )
 
 
 def _segments(axes: Axes, starts: Array, ends: Array, **look: Any) -> None:
@@ -97,7 +138,24 @@ def _ellipses(axes: Axes, centres: Array, covariance: Array) -> None:
     angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
     look: Any = {"facecolors": "none", "edgecolors": COLOURS[0], "linewidths": 0.6}
     axes.add_collection(
-        EllipseCollection(diameters[:, 0], diameters[:, 1], angles, units="xy", offsets=centres, offset_transform=axes.transData, **look),
+        EllipseCollection(
+            diameters[:, 0],
+            diameters[:, 1],
+            angles,
+            units="xy",
+            offsets=centres,
+            offset_transform=axes.transData,
+            **look,
+        ),
         autolim=False,
     )
-    axes.plot([], [], "o", color=COLOURS[0], markerfacecolor="none", markersize=9, markeredgewidth=0.6, label="95 % ellipse")
+    axes.plot(
+        [],
+        [],
+        "o",
+        color=COLOURS[0],
+        markerfacecolor="none",
+        markersize=9,
+        markeredgewidth=0.6,
+        label="95 % ellipse",
+    )

@@ -27,13 +27,17 @@ _NAMES = {
 
 
 @styled()
-def plot_rmse(summary: Mapping[str, Array], keys: list[str], title: str | None, metric: bool) -> Figure:
+def plot_rmse(
+    summary: Mapping[str, Array], keys: list[str], title: str | None, metric: bool
+) -> Figure:
     """RMSE against the first swept key, with a panel for each value of the others.
 
     `metric` says that the range sigma is in metres and not a fraction.
     """
     rows = range(len(summary["solver"]))
-    panel_of = np.array([", ".join(f"{key} = {summary[key][row]}" for key in keys[1:]) for row in rows])
+    panel_of = np.array(
+        [", ".join(f"{key} = {summary[key][row]}" for key in keys[1:]) for row in rows]
+    )
     panels = list(dict.fromkeys(panel_of))
     if len(panels) > _MOST_PANELS:
         title = f"{title or 'RMSE'} (the first {_MOST_PANELS} of {len(panels)} panels)"
@@ -95,7 +99,9 @@ def plot_cdf(errors: Mapping[str, Distribution], title: str) -> Figure:
     curves = [distribution.quantile(shares) for distribution in errors.values()]
     for k, (label, curve) in enumerate(zip(errors, curves, strict=True)):
         axes.plot(curve, shares, label=label, markevery=(5 * k % 30, 30), **series(k))
-    axes.set(xlabel="position error (m)", ylabel="share of placed sources", ylim=(0, 1), title=title)
+    axes.set(
+        xlabel="position error (m)", ylabel="share of placed sources", ylim=(0, 1), title=title
+    )
     _scale(axes, "x", np.concatenate(curves))
     axes.grid(True)
     _legend(figure, [axes])

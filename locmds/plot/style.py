@@ -2,13 +2,16 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from locmds.errors import InputError
 from locmds.io.text import PathLike, replacing
+
+if TYPE_CHECKING:
+    from contextlib import _GeneratorContextManager
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#777777")
@@ -33,14 +36,18 @@ _SETTINGS: Any = {
 }
 
 
-def styled() -> Any:
+def styled() -> "_GeneratorContextManager[None]":
     """A context, and a decorator for functions that build figures."""
     return matplotlib.rc_context(_SETTINGS)
 
 
 def series(k: int) -> dict[str, Any]:
     """The look of the k-th curve. Open markers keep curves that coincide apart."""
-    return {"color": COLOURS[k % len(COLOURS)], "marker": MARKERS[k % len(MARKERS)], "markerfacecolor": "none"}
+    return {
+        "color": COLOURS[k % len(COLOURS)],
+        "marker": MARKERS[k % len(MARKERS)],
+        "markerfacecolor": "none",
+    }
 
 
 def check_format(path: PathLike) -> None:

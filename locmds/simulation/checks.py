@@ -18,7 +18,10 @@ def conflicts(scenario: Scenario) -> Iterator[tuple[tuple[str | int, ...], str]]
         names = nodes.at if isinstance(nodes.at, dict) else range(len(nodes.points))
         for name, point in zip(names, nodes.points, strict=True):
             if len(point) != dim:
-                yield (role, "at", name), f"{point} needs {dim} coordinates, as the region is {dim}-D"
+                yield (
+                    (role, "at", name),
+                    f"{point} needs {dim} coordinates, as the region is {dim}-D",
+                )
         for key in ("z", "known_height"):
             if dim == 2 and getattr(nodes, key, None):
                 yield (role, key), f"{role}.{key} needs a 3-D region, such as box: [10, 10, 3]"
@@ -32,16 +35,20 @@ def conflicts(scenario: Scenario) -> Iterator[tuple[tuple[str | int, ...], str]]
         yield ("measurements", "aoa", "at"), "angles are read at anchors, but there are none"
     if not measured.range and scenario.anchors.size < 2:
         yield ("anchors",), "angles alone give no scale; add ranges, or use two anchors or more"
-    if measured.range and (blocked := measured.range.blocked):
-        if blocked.share is None and scenario.region.floor() is None:
-            yield ("measurements", "range", "blocked"), "the region has no walls; add some, or a share"
+    blocked = measured.range and measured.range.blocked
+    if blocked and blocked.share is None and scenario.region.floor() is None:
+        yield ("measurements", "range", "blocked"), "the region has no walls; add some, or a share"
     for kind in ("range", "aoa"):
         if getattr(scenario.assume, kind) and not getattr(measured, kind):
             yield ("assume", kind), f"assume.{kind} describes readings that are not measured"
     if (readings := _expected_links(scenario) * len(scenario.kinds)) > LIMITS["readings"]:
-        yield ("sources",), (
-            f"about {readings:,.0f} readings a trial is past the limit of {LIMITS['readings']:,}. "
-            "Set links.radius or links.nearest lower."
+        yield (
+            ("sources",),
+            (
+                f"about {readings:,.0f} readings a trial is past the limit of "
+                f"{LIMITS['readings']:,}. "
+                "Set links.radius or links.nearest lower."
+            ),
         )
 
 

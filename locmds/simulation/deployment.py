@@ -25,11 +25,13 @@ class Site:
     @cached_property
     def barriers(self) -> list[Array]:
         """The lines that a link may cross: the outline, the holes and the walls."""
-        holes = [] if self.floor is None else [np.array(ring.coords) for ring in self.floor.interiors]
+        holes = (
+            [] if self.floor is None else [np.array(ring.coords) for ring in self.floor.interiors]
+        )
         return [self.outline, *holes, *(np.array(wall) for wall in self._walls)]
 
     def contains(self, points: Array) -> Array:
-        inside: Array = ((points >= self.low) & (points <= self.high)).all(axis=-1)
+        inside = np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
         if self.floor is not None:
             import shapely
 
@@ -43,7 +45,9 @@ class Site:
             import shapely
 
             triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(self.floor))
-            chosen = rng.choice(len(triangles), shape, p=shapely.area(triangles) / shapely.area(triangles).sum())
+            chosen = rng.choice(
+                len(triangles), shape, p=shapely.area(triangles) / shapely.area(triangles).sum()
+            )
             corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[chosen, :3]
             shares = np.diff(np.sort(draws[..., :2]), prepend=0, append=1)
             points[..., :2] = np.einsum("...c,...cd->...d", shares, corners)
@@ -88,10 +92,12 @@ def _grid(site: Site, count: int, axes: int) -> Array:
     while True:
         if cells.prod() >= count:
             lines = [(np.arange(k) + 0.5) / k for k in cells]
-            points = site.low + extent * np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, site.dim)
+            points: Array = site.low + extent * np.stack(np.meshgrid(*lines), axis=-1).reshape(
+                -1, site.dim
+            )
             points = points[site.contains(points)]
             if len(points) >= count:
-                return points[np.linspace(0, len(points) - 1, count).round().astype(int)]
+                return points.take(np.linspace(0, len(points) - 1, count).round().astype(int), 0)
         widest = (extent / cells)[:axes].argmax()
         cells[widest] += 1 + cells[widest] // 50
 

@@ -13,7 +13,9 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), BeforeValidator(_not_boolean)]
+Number = Annotated[
+    float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), BeforeValidator(_not_boolean)
+]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Count = Annotated[Whole, Field(ge=1)]
 Length = Annotated[Number, Field(gt=0)]

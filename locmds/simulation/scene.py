@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from locmds.simulation.deployment import Site, deploy
 from locmds.simulation.links import candidate_pairs, crosses_wall
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Scenario
 
-_RANGE_LAWS = {
+_RANGE_LAWS: dict[str, Any] = {
     "gaussian": noise.Gaussian,
     "proportional": noise.Proportional,
     "lognormal": noise.LogNormal,
@@ -33,29 +34,42 @@ class Scene:
 
     def take(self, trials: Any) -> "Scene":
         return Scene(
-            self.positions[trials], self.heading[trials], self.batch.take(trials), self.as_drawn.take(trials)
+            self.positions[trials],
+            self.heading[trials],
+            self.batch.take(trials),
+            self.as_drawn.take(trials),
         )
 
 
-def chunk_size(scenario: Scenario) -> int:
-    """How many trials are drawn together. It depends on nothing but the number of nodes."""
-    return 1 if scenario.nodes > 84 else min(1024, 2 ** int(np.log2(2**19 / scenario.nodes**2)))
+def chunks(scenario: Scenario) -> list[range]:
+    """The trials that are drawn together. The first chunks are short, for short studies.
+
+    Their bounds depend on nothing but the number of nodes, and each is drawn whole, so a trial is
+    the same however many are asked for.
+    """
+    size = 1 if scenario.nodes > 84 else min(2048, 2 ** int(np.log2(2**20 / scenario.nodes**2)))
+    bounds = sorted({0, size // 16, *range(size // 2, scenario.trials + size, size)})
+    return [range(first, after) for first, after in pairwise(bounds) if first < scenario.trials]
 
 
-def draw(scenario: Scenario, chunk: int) -> Scene:
-    """Trials chunk * chunk_size, and on. The whole chunk is drawn, so a trial never depends on how
-    many were asked for."""
+def draw(scenario: Scenario, chunk: range) -> Scene:
+    """The trials of one of the scenario's `chunks`."""
 
     def stream(name: str) -> np.random.Generator:
-        return np.random.default_rng([scenario.seed, chunk, _STREAMS.index(name)])
+        return np.random.default_rng([scenario.seed, chunk.start, _STREAMS.index(name)])
 
-    site, trials, anchors = Site(scenario.region), chunk_size(scenario), scenario.anchors.size
-    placed = [deploy(getattr(scenario, role), site, trials, stream(role)) for role in ("anchors", "sources")]
+    site, trials, anchors = Site(scenario.region), len(chunk), scenario.anchors.size
+    placed = [
+        deploy(getattr(scenario, role), site, trials, stream(role))
+        for role in ("anchors", "sources")
+    ]
     positions = np.concatenate(placed, axis=1)
     known = positions.copy()
     known[:, anchors:, : 2 if scenario.sources.known_height else 3] = np.nan
     if scenario.anchors.sigma:
-        known[:, :anchors] = noise.Gaussian(scenario.anchors.sigma).sample(placed[0], stream("survey"))
+        known[:, :anchors] = noise.Gaussian(scenario.anchors.sigma).sample(
+            placed[0], stream("survey")
+        )
 
     pairs, linked = candidate_pairs(scenario.links, positions)
     if scenario.links.loss:

@@ -1,4 +1,5 @@
-"""Classical MDS on ranges: shortest paths fill the gaps, and Procrustes lays the map on the anchors."""
+"""Classical MDS on ranges: shortest paths fill the gaps, and Procrustes lays the map on the
+anchors."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -10,6 +10,9 @@ from locmds.likelihood.build import first_weights
 from locmds.likelihood.layout import Layout
 from locmds.likelihood.problem import Problem
 from locmds.models.geometry import PROJECTION
+from locmds.numerics.sums import sum_by
+
+_CERTAIN = 1e100  # the weight of a 2-D edge's elevation
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,16 @@ class Pooling:
 
     def __init__(self, batch: Batch) -> None:
         self.batch, self.weights = batch, first_weights(batch)
-        self._keys = {kind: np.sort(r.links) @ [batch.nodes, 1] for kind, r in batch.readings.items()}
+        self._keys = {
+            kind: np.sort(r.links) @ [batch.nodes, 1] for kind, r in batch.readings.items()
+        }
         self._pairs = np.unique(np.concatenate(list(self._keys.values())))
         self.links = np.stack(np.divmod(self._pairs, batch.nodes), axis=1)
 
-    def total(self, kind: str, values: Array) -> Array:
-        """Sums (trials, e) of values (trials, m) of one kind."""
-        edge = self._pairs.searchsorted(self._keys[kind])
-        order = np.argsort(edge, kind="stable")
-        edges, first = np.unique(edge[order], return_index=True)
-        sums = np.zeros((len(values), len(self._pairs)), values.dtype)
-        ordered = values.take(order, axis=1)
-        sums[:, edges] = ordered if len(edges) == len(edge) else np.add.reduceat(ordered, first, axis=1)
-        return sums
+    def total(self, kind: str, values: Array, chosen: Array | bool = True) -> Array:
+        """Sums (trials, e) of the chosen ones of values (trials, m) of one kind."""
+        edge = np.where(chosen, self._pairs.searchsorted(self._keys[kind]), -1)
+        return sum_by(edge, values, len(self._pairs))
 
     def angles(self, kind: str) -> tuple[Array, Array]:
         """Weighted sums (trials, e) of unit complex numbers, as read at the lower node and at the
@@ -63,10 +63,12 @@ class Pooling:
             nothing = np.zeros((self.batch.trials, len(self.links)), complex)
             return nothing, nothing
         readings = self.batch.readings[kind]
-        votes = self.weights[kind] * np.exp(1j * np.nan_to_num(readings.value))
+        votes = self.weights[kind] * readings.phasors
         forward = readings.links[:, 0] < readings.links[:, 1]
-        backward = self.total(kind, votes * ~forward)
-        return self.total(kind, votes * forward), backward.conj() if kind == "elevation" else -backward
+        backward = self.total(kind, votes, ~forward)
+        return self.total(
+            kind, votes, forward
+        ), backward.conj() if kind == "elevation" else -backward
 
     def edges(self, bearing: Array) -> Edges:
         """The edges whose horizontal directions are these weighted sums."""
@@ -83,9 +85,11 @@ class Pooling:
             implied = (climb == 0) & np.isfinite(rise) & (length > 0)
             sine = np.clip(rise[implied] / length[implied], -1, 1)
             climb[implied] = np.exp(1j * np.arcsin(sine)) * (length**2 * length_weight)[implied]
-        bearing_weight, climb_weight = np.abs(bearing), np.minimum(np.abs(climb), 1e100)
+        bearing_weight, climb_weight = np.abs(bearing), np.minimum(np.abs(climb), _CERTAIN)
         level = np.ones_like(bearing) if self.batch.dim == 2 else unit(climb)
-        return Edges(self.links, length, length_weight, unit(bearing), bearing_weight, level, climb_weight)
+        return Edges(
+            self.links, length, length_weight, unit(bearing), bearing_weight, level, climb_weight
+        )
 
 
 def unit(numbers: Array) -> Array:
@@ -95,26 +99,20 @@ def unit(numbers: Array) -> Array:
     return scaled
 
 
-def edge_problem(edges: Edges, free: Array, size: float, weighted: bool) -> Problem:
+def edge_problem(edges: Edges, free: Array, size: float, weighted: bool = True) -> Problem:
     """Least squares on each edge's components along and across its measured direction."""
-    dim = free.shape[1]
-    east, north, flat, up = edges.bearing.real, edges.bearing.imag, edges.climb.real, edges.climb.imag
+    dim, length = free.shape[1], edges.length
+    east, north = edges.bearing.real, edges.bearing.imag
+    flat, up = edges.climb.real, edges.climb.imag
     aimed = (edges.bearing_weight > 0) & (edges.climb_weight > 0)
-    length = edges.length
     weights = [edges.complete, edges.bearing_weight > 0, aimed]
     if weighted:
-        variance = 1 / (edges.length_weight + (edges.length_weight == 0) * size**-2)
-        square = np.where(edges.length_weight > 0, length**2, 0) + variance
-        spreads = [flat**2 / (edges.bearing_weight + 1), 1 / (edges.climb_weight + 1)][: dim - 1]
-        # An error e of direction takes d e² / 2 off the component along it: that has a variance.
-        along = variance + square * sum(spread**2 for spread in spreads) / 2
+        along, square, _ = _moments(edges, size)
         weights = [
             edges.complete / along,
             edges.bearing_weight / (square * (flat**2 + 1 / (edges.climb_weight + 1))),
             aimed * edges.climb_weight / square,
         ]
-        # It has a mean too. With this length, weight * (measured - true vector) averages zero.
-        length = length * (1 + sum(along / square - spread / 2 for spread in spreads))
     target = np.zeros((len(length), dim, len(edges.links), 4))
     directions = [(flat * east, flat * north, up), (-north, east), (-up * east, -up * north, flat)]
     for component, direction in enumerate(directions[:dim]):
@@ -122,14 +120,43 @@ def edge_problem(edges: Edges, free: Array, size: float, weighted: bool) -> Prob
             target[:, component, :, 1 + axis] = values
     target[:, 0, :, 0] = length
     ends = np.tile(np.pad(edges.links, ((0, 0), (0, 1))), (dim, 1))
-    layout = Layout(np.full(len(ends), PROJECTION), ends, free, np.zeros(1, bool), size, len(length))
+    layout = Layout(
+        np.full(len(ends), PROJECTION), ends, free, np.zeros(1, bool), size, len(length)
+    )
     weight = np.hstack(weights[:dim], dtype=float)
     return Problem.of(layout, target.reshape(len(length), -1, 4), weight)
 
 
+def _moments(edges: Edges, size: float) -> tuple[Array, Array, Array]:
+    """Each edge's variance along itself, its mean squared length, and its shrinkage.
+
+    An error e of direction takes d e² / 2 off the component along the edge, which has a variance
+    and a mean. With the shrinkage added to the length, weight * (measured - true) averages zero.
+    """
+    variance = 1 / (edges.length_weight + (edges.length_weight == 0) * size**-2)
+    square = edges.length**2 + variance
+    spreads = [edges.climb.real**2 / (edges.bearing_weight + 1), 1 / (edges.climb_weight + 1)]
+    along = variance + square * (spreads[0] ** 2 + spreads[1] ** 2) / 2
+    directions = 1 + (edges.climb_weight < _CERTAIN)
+    return along, square, edges.length * (directions * along / square - sum(spreads) / 2)
+
+
+def without_shrinkage(problem: Problem, edges: Edges, known: Array) -> Problem:
+    """The weighted problem with its lengths corrected, as far as its misfit bears the noise out."""
+    cost = problem.minimise(_state(known))[1].sum(axis=1)
+    spare = (problem.weight > 0).sum(axis=1) - len(problem.layout.unknowns)
+    noisiness = np.minimum(cost / np.maximum(spare, 1), 1)
+    target = problem.target.copy()
+    target[:, : len(edges.links), 0] += noisiness[:, None] * _moments(edges, problem.layout.size)[2]
+    return replace(problem, target=target)
+
+
 def solve_edges(problem: Problem, known: Array) -> Array:
     """The positions that fit the edges best, with NaN for nodes that they do not tie down."""
-    start = np.hstack([np.nan_to_num(known).reshape(len(known), -1), np.zeros((len(known), 1))])
-    state, _ = problem.minimise(start)
+    state, _ = problem.minimise(_state(known))
     tied = problem.spread(state).dilution < 1e8
     return np.where(tied[:, :, None], problem.layout.positions(state), known)
+
+
+def _state(known: Array) -> Array:
+    return np.pad(np.nan_to_num(known).reshape(len(known), -1), ((0, 0), (0, 1)))

@@ -31,7 +31,9 @@ def common_frame_edges(pooling: Pooling, rough: bool = False) -> Edges:
             return edges
 
 
-def _synchronise(pooling: Pooling, common: Array, surveyed: Array, at_low: Array, at_high: Array) -> tuple[Array, Array]:
+def _synchronise(
+    pooling: Pooling, common: Array, surveyed: Array, at_low: Array, at_high: Array
+) -> tuple[Array, Array]:
     """Headings (trials, n) as unit complex numbers, each right up to one turn per group.
 
     Two bearings along one link give the difference of two headings. Group 0 is tied to the common
@@ -45,13 +47,21 @@ def _synchronise(pooling: Pooling, common: Array, surveyed: Array, at_low: Array
         product: Array = first * second.conj() / (np.abs(first) + np.abs(second) + 1e-300)
         return product
 
-    # Node 0 of this graph is the common frame. A link's number is its head's heading less its tail's.
+    # Node 0 of this graph is the common frame. A link's number is its head's heading less its
+    # tail's.
     nodes = np.arange(1, batch.nodes + 1)
     heads = np.concatenate([high + 1, low + 1, high + 1, nodes])
     tails = np.zeros_like(heads)
     tails[: len(low)] = low + 1
     given = np.nan_to_num(firm * np.exp(1j * batch.heading))
-    turns = np.hstack([difference(at_low, at_high), difference(direction, at_low), difference(direction, at_high), given])
+    turns = np.hstack(
+        [
+            difference(at_low, at_high),
+            difference(direction, at_low),
+            difference(direction, at_high),
+            given,
+        ]
+    )
     used = turns.any(axis=0)
     links, turns = np.stack([tails, heads], axis=1)[used], np.ascontiguousarray(turns[:, used])
     group = connected_groups(links, np.abs(turns), np.ones(batch.nodes + 1, bool))
@@ -114,13 +124,15 @@ def _tie_groups(
     if not sum(map(len, pairs)):
         return False
     # Every group gets its own copy of the nodes that it sees, and holds the first at the origin.
-    keys, copies = np.unique(np.concatenate(owners)[:, None] * n + np.concatenate(pairs), return_inverse=True)
+    keys, copies = np.unique(
+        np.concatenate(owners)[:, None] * n + np.concatenate(pairs), return_inverse=True
+    )
     shapes, first, shape = np.unique(keys // n, return_index=True, return_inverse=True)
     origin = np.full((1, len(keys), batch.dim), np.nan)
     origin[0, first] = 0
     apart = Edges(copies, *(np.concatenate(arrays)[None] for arrays in zip(*pieces, strict=True)))
-    local = solve_edges(edge_problem(apart, np.isnan(origin[0]), batch.size, True), origin)[0]
-    placed = solve_edges(edge_problem(tied, batch.unknown, batch.size, True), batch.known)
+    local = solve_edges(edge_problem(apart, np.isnan(origin[0]), batch.size), origin)[0]
+    placed = solve_edges(edge_problem(tied, batch.unknown, batch.size), batch.known)
     placed = placed[keys // n // (n + 1), keys % n]
 
     usable = np.isfinite(local[:, 0] + placed[:, 0])

@@ -23,7 +23,8 @@ SOLVERS: dict[str, Any] = {
 
 def make_solver(spec: Any, folder: Path = Path()) -> tuple[str, Solver]:
     """The label and the solver for a name, a function, or {name: {option: value}}."""
-    name, options = spec, {}
+    name = spec
+    options: Any = {}
     if isinstance(spec, Mapping) and len(spec) == 1:
         [(name, options)] = spec.items()
     if not (callable(name) or isinstance(name, str)) or not isinstance(options or {}, Mapping):
@@ -39,7 +40,9 @@ def make_solver(spec: Any, folder: Path = Path()) -> tuple[str, Solver]:
         solver = SOLVERS[name](**options)
     else:
         raise InputError(f"there is no solver '{name}'. {suggestion(name, SOLVERS)}")
-    shown = ", ".join(f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in options.items())
+    shown = ", ".join(
+        f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in options.items()
+    )
     name = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
     return str(label or (f"{name}({shown})" if shown else name)), solver
 
@@ -52,4 +55,6 @@ def _check_options(name: str, options: dict[str, Any]) -> None:
         if types[key] is bool and not isinstance(value, bool):
             raise InputError(f"{name}'s {key} is true or false, not '{value}'")
         if (choices := get_args(types[key])) and value not in choices:
-            raise InputError(f"{name}'s {key} cannot be '{value}'. {suggestion(str(value), choices)}")
+            raise InputError(
+                f"{name}'s {key} cannot be '{value}'. {suggestion(str(value), choices)}"
+            )

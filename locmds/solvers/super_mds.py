@@ -14,7 +14,7 @@ import numpy as np
 from locmds.arrays import Array, kernel
 from locmds.core.batch import Batch
 from locmds.solvers.base import Solver
-from locmds.solvers.edges import Pooling, edge_problem, solve_edges
+from locmds.solvers.edges import Pooling, edge_problem, solve_edges, without_shrinkage
 from locmds.solvers.headings import common_frame_edges
 
 
@@ -37,6 +37,8 @@ class SuperMds(Solver):
         if self.kernel == "reduced":
             kept = _spanning_tree(edges.links, np.ascontiguousarray(kept), batch.is_anchor)
         problem = edge_problem(edges.only(kept), batch.unknown, batch.size, self.weighted)
+        if self.weighted:
+            problem = without_shrinkage(problem, edges, batch.known)
         return solve_edges(problem, batch.known) + centre
 
 

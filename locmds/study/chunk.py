@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.io.scenarios import Point
-from locmds.simulation.scene import Scene, chunk_size, draw
+from locmds.simulation.scene import Scene, draw
 from locmds.solvers.base import Solver
 from locmds.solvers.ml import MaximumLikelihood
 
@@ -37,13 +39,20 @@ class Score:
     seconds: float
 
 
-def score_chunk(point: Point, chunk: int) -> dict[str, Score]:
-    size = chunk_size(point.scenario)
-    scene = draw(point.scenario, chunk).take(slice(point.scenario.trials - chunk * size))
+def score_chunk(point: Point, chunk: range) -> dict[str, Score]:
+    # Freeing one large block makes glibc keep its memory, instead of paging it in for every array.
+    np.empty(30 << 20, np.uint8)
+    scene = draw(point.scenario, chunk)
+    if (left := point.scenario.trials - chunk.start) < len(chunk):
+        scene = scene.take(slice(left))
     best, outcomes = solve_all(point.solvers, scene.batch)
     placed = ~np.isnan(best.positions[:, :, 0])
-    bound = np.einsum("tnaa->tn", cramer_rao(scene.as_drawn, scene.positions, scene.heading, placed))
-    return {label: _score(scene, outcome, bound, chunk * size) for label, outcome in outcomes.items()}
+    bound = np.einsum(
+        "tnaa->tn", cramer_rao(scene.as_drawn, scene.positions, scene.heading, placed)
+    )
+    return {
+        label: _score(scene, outcome, bound, chunk.start) for label, outcome in outcomes.items()
+    }
 
 
 def solve_all(solvers: dict[str, Solver], batch: Batch) -> tuple[Estimates, dict[str, Outcome]]:
@@ -56,21 +65,23 @@ def solve_all(solvers: dict[str, Solver], batch: Batch) -> tuple[Estimates, dict
         elif isinstance(solver, MaximumLikelihood):
             outcomes[label] = _attempt(solver.estimate, batch, True)
         else:
-            raw = _attempt(lambda b, s=solver: Estimates.bare(s.place(b)), batch, solver.batched)  # type: ignore[misc]
+            raw = _attempt(partial(_unjudged, solver), batch, solver.batched)
             judged = judged_by(reference.estimates, batch, raw.estimates.positions)
             outcomes[label] = Outcome(judged, reference.failures | raw.failures, raw.seconds)
     return reference.estimates, outcomes
 
 
+def _unjudged(solver: Solver, batch: Batch) -> Estimates:
+    return Estimates.bare(solver.place(batch))
+
+
 def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) -> Outcome:
     """Solve the batch at once if that works, and otherwise find out which trials fail."""
     began, failures = time.perf_counter(), {}
-    whole = Estimates.bare(np.full(batch.known.shape, np.nan)) if not together or batch.trials == 1 else None
-    if whole is None:
-        try:
+    if together and batch.trials > 1:
+        with suppress(Exception):
             return Outcome(solve(batch), {}, time.perf_counter() - began)
-        except Exception:
-            whole = Estimates.bare(np.full(batch.known.shape, np.nan))
+    whole = Estimates.bare(np.full(batch.known.shape, np.nan))
     for trial in range(batch.trials):
         try:
             one = solve(batch.take(slice(trial, trial + 1)))
@@ -90,7 +101,10 @@ def _score(scene: Scene, outcome: Outcome, bound: Array, first_trial: int) -> Sc
     scored = ~np.isnan(error)
     bound, count = np.where(scored, np.maximum(bound[:, sources], 0), np.nan), scored.sum(axis=1)
     failed, message = np.zeros(batch.trials, np.int8), np.full(batch.trials, "", object)
-    failed[list(outcome.failures)], message[list(outcome.failures)] = 1, list(outcome.failures.values())
+    failed[list(outcome.failures)], message[list(outcome.failures)] = (
+        1,
+        list(outcome.failures.values()),
+    )
     share = np.where(failed, np.nan, 1 / error.shape[1])
     divisor = np.where(count, count, np.nan)
     columns = {

@@ -8,10 +8,10 @@ from locmds.core.estimate import Estimates
 from locmds.io.scenarios import Point
 from locmds.numerics.procrustes import procrustes
 from locmds.plot.network import NetworkView, plot_network
-from locmds.plot.style import save
 from locmds.plot.study import plot_cdf, plot_rmse
+from locmds.plot.style import save
 from locmds.simulation.deployment import Site
-from locmds.simulation.scene import draw
+from locmds.simulation.scene import chunks, draw
 from locmds.study.chunk import solve_all
 from locmds.study.summary import Study
 
@@ -34,7 +34,7 @@ def draw_figures(study: Study, folder: Path) -> None:
 
 
 def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
-    scene = draw(point.scenario, 0).take(slice(1))
+    scene = draw(point.scenario, chunks(point.scenario)[0]).take(slice(1))
     label = "ml" if "ml" in point.solvers else list(point.solvers)[-1]
     batch = scene.batch
     found: Estimates = solve_all({label: point.solvers[label]}, batch)[1][label].estimates
@@ -45,5 +45,14 @@ def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
         covariance = fit.rotation.T @ covariance @ fit.rotation
     links = np.concatenate([r.links[~np.isnan(r.value[0])] for r in batch.readings.values()])
     barriers = Site(point.scenario.region).barriers
-    view = NetworkView(batch.ids, positions, covariance, found.status[0], other, links, scene.positions[0], barriers)
+    view = NetworkView(
+        batch.ids,
+        positions,
+        covariance,
+        found.status[0],
+        other,
+        links,
+        scene.positions[0],
+        barriers,
+    )
     return view, ", ".join(filter(None, [label, "trial 0", where]))

@@ -21,7 +21,9 @@ _RECORD = "resolved.yaml"
 
 def check_folder(folder: Path, scenario: Scenario, overwrite: bool) -> None:
     """Refuse a folder that holds other results, or that cannot be written, before any work."""
-    if not overwrite and any((folder / name).exists() for name in (_RECORD, "summary.csv", "trials.csv")):
+    if not overwrite and any(
+        (folder / name).exists() for name in (_RECORD, "summary.csv", "trials.csv")
+    ):
         earlier = read_yaml(folder / _RECORD).data if (folder / _RECORD).exists() else None
         if not isinstance(earlier, dict) or earlier | {"versions": {}} != _resolved(scenario):
             raise InputError(
@@ -43,7 +45,9 @@ def write_results(folder: Path, study: Study) -> None:
         write_table(aside / "summary.csv", study.summary)
         write_table(aside / "trials.csv", study.trials)
         draw_figures(study, aside)
-        text = yaml.dump(record, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        text = yaml.dump(
+            record, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+        )
         (aside / _RECORD).write_text(text, encoding="utf-8")
 
 

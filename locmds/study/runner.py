@@ -10,7 +10,7 @@ from tqdm import tqdm
 from locmds.errors import InputError
 from locmds.io.scenarios import Point, read_scenario
 from locmds.io.text import PathLike
-from locmds.simulation.scene import chunk_size
+from locmds.simulation.scene import chunks
 from locmds.study.chunk import Score, score_chunk
 from locmds.study.folder import check_folder, write_results
 from locmds.study.summary import Study, Tally, summarise
@@ -33,14 +33,12 @@ def run(
     written, points = read_scenario(scenario)
     if out is not None:
         check_folder(Path(out), written, overwrite)
-    tasks = [
-        (k, chunk)
-        for k, point in enumerate(points)
-        for chunk in range(-(-point.scenario.trials // chunk_size(point.scenario)))
-    ]
+    tasks = [(k, chunk) for k, point in enumerate(points) for chunk in chunks(point.scenario)]
     tallies = [{label: Tally() for label in point.solvers} for point in points]
     total = sum(point.scenario.trials for point in points)
-    with tqdm(total=total, unit=" trials", disable=not progress, file=sys.stderr, leave=False) as bar:
+    with tqdm(
+        total=total, unit=" trials", disable=not progress, file=sys.stderr, leave=False
+    ) as bar:
         work = ((points[k], chunk) for k, chunk in tasks)
         for (k, _), scores in zip(tasks, _in_order(work, workers), strict=True):
             for label, score in scores.items():
@@ -52,7 +50,7 @@ def run(
     return study
 
 
-def _in_order(work: Iterable[tuple[Point, int]], workers: int) -> Iterator[dict[str, Score]]:
+def _in_order(work: Iterable[tuple[Point, range]], workers: int) -> Iterator[dict[str, Score]]:
     if workers == 1:
         yield from (score_chunk(*task) for task in work)
     else:

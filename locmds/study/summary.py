@@ -46,10 +46,17 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
     for point, by_solver in zip(points, tallies, strict=True):
         swept = {key: _as_cell(value) for key, value in point.values.items()}
         for label, tally in by_solver.items():
-            table = {name: np.concatenate([p[name] for p in tally.pieces]) for name in tally.pieces[0]}
+            table = {
+                name: np.concatenate([p[name] for p in tally.pieces]) for name in tally.pieces[0]
+            }
             tally.pieces.clear()
             tables.append(table)
-            rows.append(swept | {"solver": label} | _summary_row(table, tally) | {"bound": _bound_label(point.scenario)})
+            rows.append(
+                swept
+                | {"solver": label}
+                | _summary_row(table, tally)
+                | {"bound": _bound_label(point.scenario)}
+            )
             if table["failed"].any():
                 first = table["failed"].argmax()
                 where = "".join(f", {key} = {value}" for key, value in swept.items())
@@ -60,7 +67,10 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
     if any(not point.scenario.anchors.size for point in points):
         notes.append("Without anchors, estimates are scored after a rigid fit onto the truth.")
     if any("without" in row["bound"] for row in rows):
-        notes.append("Blocked links and outliers have no valid bound: crlb is that of the same links without them.")
+        notes.append(
+            "Blocked links and outliers have no valid bound: crlb is that of the same links "
+            "without them."
+        )
     summary = {name: _column([row[name] for row in rows]) for name in rows[0]}
     repeats = [len(table["trial"]) for table in tables]
     trials = {name: np.repeat(summary[name], repeats) for name in (*points[0].values, "solver")}
@@ -79,7 +89,8 @@ def _summary_row(table: dict[str, Array], tally: Tally) -> dict[str, Any]:
         rmse = np.sqrt(np.average(squares, weights=count))
         crlb = np.sqrt(np.average(table["crlb"][scored] ** 2, weights=count))
     if len(count) > 1:
-        # A trial's sources share their errors, so trials are the unit. The interval is on a log scale.
+        # A trial's sources share their errors, so trials are the unit. The interval is on a log
+        # scale.
         spread = np.std(count * (squares - rmse**2), ddof=1) * np.sqrt(len(count)) / count.sum()
         factor = np.exp(_student_t(len(count) - 1) * spread / (2 * rmse**2 + 1e-300))
         low, high = rmse / factor, rmse * factor

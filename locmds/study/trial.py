@@ -10,7 +10,7 @@ from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.io.scenarios import read_scenario
 from locmds.io.text import PathLike
-from locmds.simulation.scene import chunk_size, draw
+from locmds.simulation.scene import chunks, draw
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def simulate(scenario: PathLike | Mapping[str, Any], trial: int = 0, point: int 
     chosen = points[point].scenario
     if not 0 <= trial < chosen.trials:
         raise InputError(f"there is no trial {trial}; they run from 0 to {chosen.trials - 1}")
-    chunk, lane = divmod(trial, chunk_size(chosen))
-    scene = draw(chosen, chunk)
+    chunk = next(chunk for chunk in chunks(chosen) if trial in chunk)
+    scene, lane = draw(chosen, chunk), trial - chunk.start
     network = to_network(scene.batch, lane)
     return Trial(network, scene.positions[lane], scene.heading[lane], points[point].values)
