@@ -7,8 +7,12 @@ if TYPE_CHECKING:
     from locmds.core.estimate import Estimate as Estimate
     from locmds.core.estimate import Status as Status
     from locmds.core.network import Network as Network
+    from locmds.embedding.fit import embed as embed
+    from locmds.embedding.result import Embedding as Embedding
     from locmds.errors import InputError as InputError
+    from locmds.io.matrices import read_matrix as read_matrix
     from locmds.io.networks import read_network as read_network
+    from locmds.numerics.procrustes import procrustes as procrustes
     from locmds.solvers.locate import locate as locate
     from locmds.study.runner import run as run
     from locmds.study.summary import Study as Study
@@ -19,10 +23,14 @@ __version__ = "0.1.0"
 # A name is imported when it is first used, so that the command line starts at once.
 _HOMES = {
     "Estimate": "core.estimate",
+    "Embedding": "embedding.result",
     "InputError": "errors",
     "Network": "core.network",
     "Status": "core.estimate",
     "Study": "study.summary",
+    "embed": "embedding.fit",
+    "procrustes": "numerics.procrustes",
+    "read_matrix": "io.matrices",
     "locate": "solvers.locate",
     "read_network": "io.networks",
     "run": "study.runner",

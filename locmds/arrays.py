@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Freeing one large block makes glibc keep its memory, instead of paging it in for every array.
+np.empty(30 << 20, np.uint8)
 
 # NaN marks a missing value, so the fast-math flags that assume it away stay off.
 _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}

@@ -19,3 +19,13 @@ LARGEST_NUMBER = 1e15
 def check_limit(what: str, count: float, place: object) -> None:
     if count > LIMITS[what]:
         raise InputError(f"{place}: {count:,.0f} {what} is past the limit of {LIMITS[what]:,}")
+
+
+def check_memory(needed: float, what: str) -> None:
+    """Refuse at once a job that would need more bytes than the machine has."""
+    import psutil
+
+    if needed > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"{what} would need {needed / 1e9:,.1f} GB; this machine has {total / 1e9:,.1f} GB"
+        )

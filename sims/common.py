@@ -24,14 +24,15 @@ def square(range_sigma, angle_sigma=None, frame="common", dim=2, **keys):
 
 
 def race(contenders, rounds=3):
-    """Each contender's least time in seconds, and its result. They take turns, after a warm-up."""
-    results = {name: function() for name, function in contenders.items()}
-    seconds = dict.fromkeys(contenders, float("inf"))
-    for _ in range(rounds):
+    """The least time in seconds of each contender, and its result. They take turns; one that
+    needs over three seconds runs twice at most, the first time being its warm-up."""
+    seconds, results = dict.fromkeys(contenders, float("inf")), {}
+    for turn in range(rounds + 1):
         for name, function in contenders.items():
-            began = time.perf_counter()
-            function()
-            seconds[name] = min(seconds[name], time.perf_counter() - began)
+            if turn < 2 or seconds[name] < 3:
+                began = time.perf_counter()
+                results[name] = function()
+                seconds[name] = min(seconds[name], time.perf_counter() - began)
     return seconds, results
 
 

@@ -2,9 +2,10 @@
 
 import tracemalloc
 
+from common import CORNERS, race, row, square
+
 import gtsam
 import numpy as np
-from common import CORNERS, race, row, square
 from scipy.optimize import least_squares
 
 import locmds

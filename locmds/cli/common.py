@@ -41,6 +41,12 @@ def keep_apart(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) ->
         taken.add(path.resolve())
 
 
+def check_figures(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
+            raise InputError(f"{path}: a figure's name must end in .png, .pdf, .svg, .eps or .jpg")
+
+
 def announce_compiling() -> None:
     """Say once why a first run is slow."""
     from numba.core import event

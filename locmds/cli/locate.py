@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from locmds.cli.common import INPUT, OUTPUT, Finite, announce_compiling, keep_apart, say
+from locmds.cli.common import (
+    INPUT,
+    OUTPUT,
+    Finite,
+    announce_compiling,
+    check_figures,
+    keep_apart,
+    say,
+)
 from locmds.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,10 +69,7 @@ def locate(
     from locmds.solvers import locate as solving
 
     keep_apart([measurements, nodes, truth], [out, plot])
-    if plot:
-        from locmds.plot.style import check_format
-
-        check_format(plot)
+    check_figures(plot)
     announce_compiling()
     compass, angle_sigma = (
         angles == "compass",

@@ -1,12 +1,15 @@
 """The `locmds` command."""
 
 import errno
+import io
+import sys
 from typing import Any
 
 import click
 
 from locmds import __version__
 from locmds.cli.common import say
+from locmds.cli.embed import embed
 from locmds.cli.locate import locate
 from locmds.cli.study import run, simulate
 from locmds.errors import InputError
@@ -33,9 +36,11 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, simulate, locate],
+    commands=[run, simulate, locate, embed],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def main() -> None:
     """Positions of a sensor network's nodes from noisy ranges and angles of arrival."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a table is UTF-8 wherever it is written
+        sys.stdout.reconfigure(encoding="utf-8")

@@ -64,4 +64,4 @@ class Estimate:
     @property
     def sd(self) -> Array:
         """The standard deviation of each coordinate (n, d)."""
-        return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2).clip(min=0))
+        return np.asarray(np.sqrt(self.covariance.diagonal(axis1=1, axis2=2).clip(min=0)))

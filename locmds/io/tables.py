@@ -4,9 +4,9 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -31,8 +31,8 @@ class Sheet:
     """The cells of a file, without its empty rows."""
 
     name: str
-    rows: list[list[str]]
-    lines: list[int]
+    head: list[tuple[int, list[str]]]  # the first rows, with their line numbers
+    rows: Iterator[tuple[int, list[str]]]  # all of them, to be read once
     separator: str
 
     def numbers(self, cells: Sequence[str], place: Any) -> Array:
@@ -64,14 +64,13 @@ class Sheet:
 
 def read_sheet(path: PathLike) -> Sheet:
     """Text with any common separator, or the first sheet of an .xlsx workbook."""
-    if Path(path).suffix.lower() == ".xlsx":
-        numbered, separator = _workbook_rows(path), "\t"
-    else:
-        numbered, separator = _text_rows(path)
-    kept = [(line, row) for line, row in numbered if any(row) and not "".join(row).isspace()]
-    if not kept:
+    read = _workbook_rows if Path(path).suffix.lower() == ".xlsx" else _text_rows
+    numbered, separator = read(path)
+    rows = ((line, row) for line, row in numbered if any(map(str.strip, row)))
+    head = list(islice(rows, 100))
+    if not head:
         raise InputError(f"{path}: the file is empty")
-    return Sheet(str(path), [row for _, row in kept], [line for line, _ in kept], separator)
+    return Sheet(str(path), head, chain(head, rows), separator)
 
 
 def _text_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
@@ -86,15 +85,19 @@ def _text_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
     if separator == " ":
         lines = [line.strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        return [(reader.line_num, row) for row in reader], separator
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {reader.line_num}: {error}; is a quote left open?"
-        ) from None
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        try:
+            yield from ((reader.line_num, row) for row in reader)
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, line {reader.line_num}: {error}; is a quote left open?"
+            ) from None
+
+    return rows(), separator
 
 
-def _workbook_rows(path: PathLike) -> Iterable[tuple[int, list[str]]]:
+def _workbook_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
     from openpyxl import load_workbook
 
     try:
@@ -105,7 +108,15 @@ def _workbook_rows(path: PathLike) -> Iterable[tuple[int, list[str]]]:
         book.close()
     except Exception as error:  # openpyxl lets zip, XML and key errors through
         raise InputError(f"{path}: cannot read the workbook: {error}") from None
-    return enumerate(rows, 1)
+    return enumerate(rows, 1), "\t"
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def is_gap(cell: str) -> bool:
+    return cell.strip().lower() in _GAPS
 
 
 def is_comment(row: Sequence[str]) -> bool:
@@ -121,18 +132,18 @@ class Table:
     ) -> None:
         self.sheet = sheet = read_sheet(path)
         theirs = {their.strip().lower(): our for our, their in (renames or {}).items()}
-        candidates = [[_name_and_unit(cell, theirs) for cell in row] for row in sheet.rows[:100]]
+        candidates = [[_name_and_unit(cell, theirs) for cell in row] for _, row in sheet.head]
         lacking = [[name for name in required if name not in dict(row)] for row in candidates]
         start = min(range(len(lacking)), key=lambda k: (len(lacking[k]), len(candidates[k]) < 2))
-        header, parsed = sheet.rows[start], candidates[start]
+        (self.header_line, header), parsed = sheet.head[start], candidates[start]
         for name in lacking[start]:
             raise InputError(
-                f"{path}, line {sheet.lines[start]}: the header has no column '{name}' (it reads "
+                f"{path}, line {self.header_line}: the header has no column '{name}' (it reads "
                 f"{', '.join(header):.120}). Rename a column, or use --columns {name}=NAME."
             )
-        self.header_line, self.titles = sheet.lines[start], [cell.strip() for cell in header]
+        self.titles = [cell.strip() for cell in header]
         self.names, self.units = [name for name, _ in parsed], dict(parsed)
-        numbered = zip(sheet.lines[start + 1 :], sheet.rows[start + 1 :], strict=True)
+        numbered = islice(sheet.rows, start + 1, None)
         kept = [(line, row) for line, row in numbered if row != header and not is_comment(row)]
         for line, row in kept:
             if len(row) > len(header) and "".join(row[len(header) :]).strip():

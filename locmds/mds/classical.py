@@ -3,14 +3,27 @@
 import numpy as np
 
 from locmds.arrays import Array, kernel
+from locmds.mds.complete import Complete
+from locmds.numerics.eigen import top_eigenpairs
+
+_SMALL = 120  # points, up to which the whole spectrum is the quickest way to its top
 
 
-def principal_coordinates(distances: Array, dim: int) -> tuple[Array, Array]:
+def principal_coordinates(
+    distances: Array, dim: int, tolerance: float = 1e-12
+) -> tuple[Array, Array]:
     """Coordinates (trials, n, dim) and eigenvalues, largest first, of matrices (trials, n, n).
 
     An eigenvalue at or below zero gives a column of zeros.
     """
-    values, vectors = np.linalg.eigh(double_centre(distances**2))
+    if distances.shape[1] <= _SMALL or 8 * dim > distances.shape[1]:
+        values, vectors = np.linalg.eigh(inner_products(distances))
+    else:
+        found = [
+            top_eigenpairs(data.inner_product, data.likely_axes(dim), dim, tolerance)
+            for data in map(Complete, distances)
+        ]
+        values, vectors = (np.stack(arrays) for arrays in zip(*found, strict=True))
     missing = [(0, max(dim - values.shape[1], 0))]
     values = np.pad(values[:, ::-1][:, :dim], [(0, 0), *missing])
     vectors = np.pad(vectors[:, :, ::-1][:, :, :dim], [(0, 0), (0, 0), *missing])
@@ -18,8 +31,10 @@ def principal_coordinates(distances: Array, dim: int) -> tuple[Array, Array]:
     return vectors * np.sqrt(values * significant)[:, None, :], values
 
 
-def double_centre(squares: Array) -> Array:
-    """-J S J / 2 of symmetric matrices (..., n, n)."""
+def inner_products(distances: Array, power: int = 2) -> Array:
+    """B, from the lower triangle of matrices (..., n, n)."""
+    squares = np.tril(distances, -1).astype(float, copy=False) ** power
+    squares += squares.mT
     means = squares.mean(axis=-1, keepdims=True)
     centred: Array = squares - means
     centred -= (means - means.mean(axis=-2, keepdims=True)).mT
@@ -27,9 +42,43 @@ def double_centre(squares: Array) -> Array:
     return centred
 
 
+def lowest_eigenvalue(distances: Array, tolerance: float = 1e-12) -> float:
+    """Of B. It is negative when no points in any space have these distances."""
+    if len(distances) <= 4 * _SMALL:
+        return float(np.linalg.eigvalsh(inner_products(distances))[0])
+    product = Complete(distances).inner_product
+    guess = np.random.default_rng(1).standard_normal((1, len(distances)))
+    return -float(top_eigenpairs(lambda vectors: -product(vectors), guess, 1, tolerance)[0][0])
+
+
+def lingoes_constant(distances: Array) -> float:
+    """The least c for which sqrt(d² + 2c) is Euclidean."""
+    return max(-lowest_eigenvalue(distances), 0.0)
+
+
+def cailliez_constant(distances: Array) -> float:
+    """The least c for which d + c is Euclidean.
+
+    B(d + c) = B(d) + 2c B1 + c² J / 2. Each round raises c until the lowest eigenvector's
+    quadratic form is zero, which converges from below like Newton's method.
+    """
+    from scipy.linalg import eigh
+
+    n, constant = len(distances), 0.0
+    square, linear = inner_products(distances), inner_products(distances, 1)
+    for _ in range(50):
+        matrix = square + 2 * constant * linear + constant**2 / 2 * (np.eye(n) - 1 / n)
+        [lowest], vectors = eigh(matrix, subset_by_index=[0, 0])
+        if lowest > -1e-13 * np.trace(matrix):
+            break
+        a, b = (vectors[:, 0] @ form @ vectors[:, 0] for form in (square, linear))
+        constant = float(np.sqrt(4 * b * b - 2 * a) - 2 * b)
+    return constant
+
+
 def rough_coordinates(distances: Array, dim: int) -> Array:
     """Principal coordinates up to a rotation, as closely as a start needs them, and far sooner."""
-    if len(distances) < 8:
+    if len(distances) < 8 or distances.shape[1] > _SMALL:
         return principal_coordinates(distances, dim)[0]
     coordinates, settled = _subspace_iteration(distances, dim)
     if not settled.all():

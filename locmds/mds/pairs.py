@@ -17,6 +17,34 @@ class Pairs:
     value: Array  # (trials, m)
     weight: Array  # (trials, m), zero for a gap
 
+    @classmethod
+    def from_matrix(cls, matrix: Array, weights: Array | None = None) -> "Pairs":
+        """The cells below the diagonal that are known and have weight."""
+        used = np.tri(len(matrix), k=-1, dtype=bool) & ~np.isnan(matrix)
+        if weights is not None:
+            used &= weights > 0
+        value = matrix[used].astype(float, copy=False)[None]
+        weight = np.ones_like(value) if weights is None else weights[used][None]
+        links = np.stack(np.divmod(np.flatnonzero(used), len(matrix)), axis=1)
+        return cls(len(matrix), links, value, weight)
+
+    @property
+    def total(self) -> float:
+        """The first trial's weighted sum of squared values."""
+        return float(self.weight[0] @ self.value[0] ** 2)
+
+    def distances(self, x: Array) -> Array:
+        """Each pair's distance (t, m) in configurations (t, n, d)."""
+        distances = np.empty((len(x), len(self.links)))
+        _pair_distances(self.links, np.ascontiguousarray(x), distances)
+        return distances
+
+    def stress(self, trials: Array, x: Array) -> tuple[Array, Array]:
+        """The raw stress of configurations (t, n, d), and half of its gradient."""
+        gradient, x = np.zeros(x.shape), np.ascontiguousarray(x)
+        rows = np.stack([trials % len(self.value), trials % len(self.weight)], axis=1)
+        return _pair_stress(self.links, self.value, self.weight, rows, x, gradient), gradient
+
     def matrices(self, layer: Array | None = None) -> Array:
         """(trials, n, n): the weighted mean of each pair's values, and NaN for a gap.
 
@@ -40,6 +68,8 @@ class Pairs:
         if (weight == weight[:1]).all():
             weight = weight[:1]
         i, j = self.links.T
+        if movable.all() and 2 * len(i) == n * (n - 1) and weight.min() == weight.max() > 0:
+            return lambda _, vectors: vectors / (n * weight[0, 0])  # all pairs, weighed alike
         rows, columns = np.concatenate([i, j, i, j]), np.concatenate([j, i, i, j])
         signs = np.repeat([-1.0, -1.0, 1.0, 1.0], len(i))
         signs *= (movable[rows] & movable[columns]) | (rows == columns)
@@ -76,3 +106,39 @@ def _weighted_means(cells: Array, value: Array, weight: Array, means: Array, tot
                     mean = means[trial, cell] + (mean - means[trial, cell]) * share / total
                 means[trial, cell] = means[trial, opposite] = mean
                 totals[cell] = totals[opposite] = total
+
+
+@kernel
+def _pair_stress(
+    links: Array, value: Array, weight: Array, rows: Array, x: Array, gradient: Array
+) -> Array:
+    """The raw stress of each configuration. Half of its gradient is added to `gradient`."""
+    stress = np.empty(len(x))
+    for t in range(len(x)):
+        row, weight_row, total = rows[t, 0], rows[t, 1], 0.0
+        for pair in range(len(links)):
+            i, j = np.uintp(links[pair, 0]), np.uintp(links[pair, 1])
+            square = 0.0
+            for axis in range(x.shape[2]):
+                square += (x[t, i, axis] - x[t, j, axis]) ** 2
+            distance = np.sqrt(square)
+            excess = distance - value[row, pair]
+            total += weight[weight_row, pair] * excess * excess
+            tension = weight[weight_row, pair] * excess / distance if distance > 0 else 0.0
+            for axis in range(x.shape[2]):
+                force = tension * (x[t, i, axis] - x[t, j, axis])
+                gradient[t, i, axis] += force
+                gradient[t, j, axis] -= force
+        stress[t] = total
+    return stress
+
+
+@kernel
+def _pair_distances(links: Array, x: Array, distances: Array) -> None:
+    for t in range(len(x)):
+        for pair in range(len(links)):
+            i, j = np.uintp(links[pair, 0]), np.uintp(links[pair, 1])
+            square = 0.0
+            for axis in range(x.shape[2]):
+                square += (x[t, i, axis] - x[t, j, axis]) ** 2
+            distances[t, pair] = np.sqrt(square)

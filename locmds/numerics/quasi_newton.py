@@ -19,7 +19,8 @@ def descend(
     """A local minimum from each start (trials, size), its value, and the number of steps taken.
 
     The value never rises: a step that would raise it is dropped for a plain majorization step.
-    A trial ends when two steps in a row gain less than `tolerance` times the value plus `floor`.
+    A trial ends when two steps in a row gain less than `tolerance` times the value plus `floor`,
+    or one step gains a tenth of that.
     """
     trials: Array = np.arange(len(start))
     x = start.copy()
@@ -52,7 +53,8 @@ def descend(
         x, value, gradient, plain = x + move, new_value, new_gradient, new_plain
         result[trials], result_value[trials] = x, value
 
-        calm = np.where(np.abs(gain) <= tolerance * value + floor, calm + 1, 0)
+        slack = tolerance * value + floor
+        calm = np.where(np.abs(gain) <= slack, calm + 1 + (np.abs(gain) <= slack / 10), 0)
         going = (calm < 2) & (stride > 1e-6)
         if not going.all():
             trials, x, value, gradient, plain, stride, scale, calm = (

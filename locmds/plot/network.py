@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from locmds.arrays import Array
 from locmds.core.estimate import Status
+from locmds.plot.labels import label_points
 from locmds.plot.style import COLOURS, styled
 
 _MOST_LINKS, _MOST_ELLIPSES, _MOST_NAMES = 30_000, 3_000, 50
@@ -55,6 +56,12 @@ def plot_network(view: NetworkView, title: str) -> Figure:
     lost = int((view.status == Status.UNDERDETERMINED.code).sum())
     panels[0].set_title(title + (f"; {lost} not placed" if lost else ""))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    named = view.status == Status.ANCHOR.code
+    if len(named) <= _MOST_NAMES:
+        named = np.isfinite(view.positions[:, 0])
+    if named.sum() <= _MOST_NAMES:
+        names = {k: str(view.ids[k]) for k in np.flatnonzero(named).tolist()}
+        label_points(panels[0], view.positions[:, :2], names, size=6)
     return figure
 
 
@@ -113,17 +120,6 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
     spread = np.isfinite(blocks).all(axis=(1, 2)) & ~is_anchor
     if 0 < spread.sum() <= _MOST_ELLIPSES:
         _ellipses(axes, at[spread], blocks[spread])
-    named = is_anchor if len(at) > _MOST_NAMES else np.isfinite(at[:, 0])
-    for node in np.flatnonzero(named) if named.sum() <= _MOST_NAMES and pair[1] == 1 else ():
-        axes.annotate(
-            str(view.ids[int(node)]),
-            at[node],
-            (4, 3),
-            textcoords="offset points",
-            fontsize=6,
-            color="0.3",
-            in_layout=False,
-        )
 
 
 def _segments(axes: Axes, starts: Array, ends: Array, **look: Any) -> None:

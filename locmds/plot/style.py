@@ -1,13 +1,11 @@
 """One look for every figure, without touching matplotlib's global state."""
 
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from locmds.errors import InputError
 from locmds.io.text import PathLike, replacing
 
 if TYPE_CHECKING:
@@ -50,16 +48,10 @@ def series(k: int) -> dict[str, Any]:
     }
 
 
-def check_format(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
-        raise InputError(f"{path}: a figure's name must end in .png, .pdf, .svg, .eps or .jpg")
-
-
 def save(figure: Figure, *paths: PathLike) -> None:
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for path in paths:
-            check_format(path)
             with replacing(path) as temporary:
                 figure.savefig(temporary)
             figure.set_layout_engine("none")  # lay out once for all formats

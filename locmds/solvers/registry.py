@@ -10,12 +10,14 @@ from locmds.solvers.base import Solver
 from locmds.solvers.classical_mds import ClassicalMds
 from locmds.solvers.custom import Custom
 from locmds.solvers.ml import MaximumLikelihood
+from locmds.solvers.nonmetric_mds import NonmetricMds
 from locmds.solvers.smacof import Smacof
 from locmds.solvers.super_mds import SuperMds
 
 SOLVERS: dict[str, Any] = {
     "classical_mds": ClassicalMds,
     "smacof": Smacof,
+    "nonmetric_mds": NonmetricMds,
     "super_mds": SuperMds,
     "ml": MaximumLikelihood,
 }

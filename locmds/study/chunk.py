@@ -40,8 +40,6 @@ class Score:
 
 
 def score_chunk(point: Point, chunk: range) -> dict[str, Score]:
-    # Freeing one large block makes glibc keep its memory, instead of paging it in for every array.
-    np.empty(30 << 20, np.uint8)
     scene = draw(point.scenario, chunk)
     if (left := point.scenario.trials - chunk.start) < len(chunk):
         scene = scene.take(slice(left))

@@ -1,0 +1,123 @@
+"""Non-metric MDS: only the order of the dissimilarities counts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.mds.pairs import Pairs
+
+Ties = Literal["weak", "strong"]
+
+
+class Ordinal:
+    """Kruskal's stress-1, squared, as a `Stress`. It is scaled by `total`, as the raw stress is.
+
+    Weak ties may get different disparities; strong ties get the same. With `rank_images`, the
+    disparities are the distances in sorted order (Guttman) and not their isotonic regression.
+    """
+
+    def __init__(self, pairs: Pairs, ties: Ties = "weak", rank_images: bool = False) -> None:
+        key = np.where(pairs.weight > 0, pairs.value, np.inf)
+        order = np.argsort(key, axis=1)
+        self._order: Array | None = order
+        if len(order) == 1:  # sort the pairs themselves, once
+            pairs = Pairs(
+                pairs.points,
+                pairs.links.take(order[0], 0),
+                pairs.value.take(order),
+                pairs.weight.take(order),
+            )
+            self._order, key = None, pairs.value if pairs.weight.all() else key.take(order)
+        else:
+            key = np.take_along_axis(key, order, axis=1)
+        self.pairs, self.total = pairs, pairs.total
+        self._strong, self._rank_images = ties == "strong", rank_images
+        self._even = pairs.weight.min() == pairs.weight.max()
+        self._tied = np.pad((key[:, 1:] == key[:, :-1]) & (key[:, 1:] < np.inf), ((0, 0), (1, 0)))
+        self._any_ties = bool(self._tied.any())
+
+    def laplacian_solver(self, movable: Array) -> Callable[[Array, Array], Array]:
+        return self.pairs.laplacian_solver(movable)
+
+    def stress(self, trials: Array, x: Array) -> tuple[Array, Array]:
+        distances = self.pairs.distances(x)
+        weight = self.pairs.weight[trials if len(self.pairs.weight) > 1 else slice(1)]
+        disparities, pull = self.disparities(trials, distances)
+        excess = distances - disparities
+        size = (
+            np.einsum("tm,tm,tm->t", distances, distances, np.broadcast_to(weight, excess.shape))
+            + 1e-300
+        )
+        squared = (
+            np.einsum("tm,tm,tm->t", excess, excess, np.broadcast_to(weight, excess.shape)) / size
+        )
+        # The gradient is that of a raw stress toward these targets.
+        distances *= squared[:, None]
+        distances += disparities
+        if pull is not None:
+            distances += pull
+        gradient = replace(self.pairs, value=distances, weight=weight).stress(np.arange(len(x)), x)[
+            1
+        ]
+        return squared * self.total, gradient * (self.total / size)[:, None, None]
+
+    def disparities(self, trials: Array, distances: Array) -> tuple[Array, Array | None]:
+        """The monotone fit to distances (t, m); and for rank images, which move with the distances,
+        what that adds to the gradient."""
+        count, m = distances.shape
+        rows = trials % len(self._tied)
+        order: Array | slice = slice(None)
+        if self._order is not None:
+            order = (self._order[rows] + m * np.arange(count)[:, None]).ravel()
+        # Lifting each configuration, or each tie, above the one before lets one call serve all.
+        step = 1.001 * distances.max() + 1e-300
+        if self._any_ties:
+            tied = self._tied[rows].ravel()
+            if not self._strong:
+                order = np.arange(count * m)[order]
+                within = np.flatnonzero(tied | np.roll(tied, -1))
+                lifted = distances.ravel()[order[within]] + step * np.cumsum(~tied[within])
+                order[within] = order[within][np.argsort(lifted)]
+        lift = step * np.arange(count)[:, None]
+        series = (distances + lift if count > 1 else distances).ravel()[order]
+        weight = None if self._even else self.pairs.weight[rows].ravel()[order]
+        blocks = np.flatnonzero(~tied) if self._any_ties and self._strong else None
+        fitted, pull = _monotone(series, weight, blocks, self._rank_images)
+        if not isinstance(order, slice):
+            fitted[order] = fitted.copy()
+            if pull is not None:
+                pull[order] = pull.copy()
+        fitted = fitted.reshape(count, m)
+        return fitted - lift if count > 1 else fitted, None if pull is None else pull.reshape(
+            count, m
+        )
+
+
+def _monotone(
+    series: Array, weight: Array | None, blocks: Array | None, rank_images: bool
+) -> tuple[Array, Array | None]:
+    """A rising series near this one, constant within the `blocks` that start at these places."""
+    from scipy.optimize import isotonic_regression
+
+    if blocks is None and not rank_images:
+        weight = None if weight is None else weight + 1e-12 * weight.max()
+        return isotonic_regression(series, weights=weight).x, None
+    weight = np.ones(len(series)) if weight is None else weight + 1e-12 * weight.max()
+    first = np.arange(len(series)) if blocks is None else blocks
+    sizes, totals = np.diff(first, append=len(series)), np.add.reduceat(weight, first)
+
+    def means(values: Array) -> Array:
+        return np.asarray(np.add.reduceat(values * weight, first) / totals)
+
+    if not rank_images:
+        return np.repeat(isotonic_regression(means(series), weights=totals).x, sizes), None
+    present = np.flatnonzero(weight > 2e-12 * weight.max())
+    source = np.arange(len(series))
+    source[present] = present[np.argsort(series[present])]
+    images = np.repeat(means(series[source]), sizes)
+    pull = np.empty(len(series))
+    pull[source] = np.repeat(means(series - images), sizes) * weight / weight[source]
+    return images, pull

@@ -1,0 +1,46 @@
+"""Non-metric MDS on a network: only the order of the ranges is trusted, and anchors set the
+scale."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch, Readings
+from locmds.errors import InputError
+from locmds.mds.classical import rough_coordinates
+from locmds.mds.nonmetric import Ordinal, Ties
+from locmds.mds.smacof import smacof
+from locmds.numerics.procrustes import procrustes
+from locmds.solvers.base import Solver
+from locmds.solvers.classical_mds import map_ranges, range_pairs
+
+
+@dataclass(frozen=True)
+class NonmetricMds(Solver):
+    ties: Ties = "weak"
+
+    needs = (("range",),)
+
+    def place(self, batch: Batch) -> Array:
+        from scipy.stats import rankdata
+
+        if batch.is_anchor.sum() < 2:
+            raise InputError("nonmetric_mds needs two anchors or more to set its scale")
+        batch, centre = batch.centred()
+        ranges = batch.readings["range"]
+        # The number of nodes within a distance grows as its square, so this is a fair first guess.
+        guess = np.sqrt(rankdata(ranges.value, axis=1, nan_policy="omit"))
+        loose = replace(
+            batch,
+            known=np.full(batch.known.shape, np.nan),
+            readings={"range": Readings(ranges.links, guess, None)},
+        )
+        order = Ordinal(range_pairs(loose), self.ties)
+        shape = smacof(
+            order, map_ranges(loose, rough_coordinates), loose.unknown, 1e-4, 300, 1e-10
+        )[0]
+        linked = np.isin(np.arange(batch.nodes), ranges.links)[:, None]
+        start = procrustes(shape, np.where(linked, batch.known, np.nan), scale=True).apply(shape)
+        start = np.where(batch.unknown, start, batch.known)
+        return smacof(order, start, batch.unknown, 1e-5, 300, 1e-10)[0] + centre
