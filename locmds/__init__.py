@@ -12,11 +12,21 @@ if TYPE_CHECKING:
     from locmds.errors import InputError as InputError
     from locmds.io.matrices import read_matrix as read_matrix
     from locmds.io.networks import read_network as read_network
+    from locmds.io.surfaces import read_surface as read_surface
+    from locmds.io.surfaces import sample_terrain as sample_terrain
+    from locmds.matching.fit import Match as Match
+    from locmds.matching.fit import match as match
     from locmds.numerics.procrustes import procrustes as procrustes
     from locmds.solvers.locate import locate as locate
     from locmds.study.runner import run as run
     from locmds.study.summary import Study as Study
     from locmds.study.trial import simulate as simulate
+    from locmds.surfaces.mesh import Mesh as Mesh
+    from locmds.surfaces.shapes import Cylinder as Cylinder
+    from locmds.surfaces.shapes import Plane as Plane
+    from locmds.surfaces.shapes import Sphere as Sphere
+    from locmds.surfaces.shapes import Wgs84 as Wgs84
+    from locmds.surfaces.terrain import Terrain as Terrain
 
 __version__ = "0.1.0"
 
@@ -35,6 +45,16 @@ _HOMES = {
     "read_network": "io.networks",
     "run": "study.runner",
     "simulate": "study.trial",
+    "Cylinder": "surfaces.shapes",
+    "Plane": "surfaces.shapes",
+    "Sphere": "surfaces.shapes",
+    "Wgs84": "surfaces.shapes",
+    "Mesh": "surfaces.mesh",
+    "Terrain": "surfaces.terrain",
+    "read_surface": "io.surfaces",
+    "sample_terrain": "io.surfaces",
+    "match": "matching.fit",
+    "Match": "matching.fit",
 }
 __all__ = list(_HOMES)
 

@@ -14,8 +14,8 @@ def cramer_rao(batch: Batch, positions: Array, heading: Array, scored: Array) ->
 
     Without anchors it bounds the error that is left after a rigid fit on the `scored` nodes.
     """
-    problem = with_information(likelihood(batch), batch, positions)
     state = state_of(batch, positions, heading)
+    problem = with_information(likelihood(batch), batch, state)
     if batch.is_anchor.any():
         bound = problem.spread(state).covariance
     else:

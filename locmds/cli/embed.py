@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from locmds.embedding.result import Embedding
 
 
+def _sphere(ctx: click.Context, param: click.Parameter, text: str | None) -> bool | float:
+    name, _, radius = (text or "sphere").partition(":")
+    if name != "sphere":
+        raise click.BadParameter("write sphere, or sphere:RADIUS")
+    return float(Finite(min=0, min_open=True).convert(radius, param, ctx)) if radius else bool(text)
+
+
 @click.command()
 @click.argument("matrix", type=INPUT)
 @click.option(
@@ -55,6 +62,9 @@ if TYPE_CHECKING:
     help="nonmetric: may ties get unequal distances?",
 )
 @click.option("--rank-images", is_flag=True, help="nonmetric: Guttman's smallest space analysis.")
+@click.option(
+    "--surface", "sphere", callback=_sphere, help="Map onto a sphere: sphere, or sphere:RADIUS."
+)
 @click.option("--pin", type=INPUT, help="Points to hold in place: id,x,y.")
 @click.option("--start", type=INPUT, help="Coordinates to start from: id,x,y.")
 @click.option("--starts", type=click.IntRange(1, 10_000), help="How many.  [default: by size]")
@@ -77,6 +87,7 @@ def embed(
     from locmds.embedding.features import from_features
     from locmds.io import matrices
     from locmds.io.tables import write_table
+    from locmds.io.text import naming
 
     figures = {name: options.pop(name) for name in ("plot", "shepard", "scree")}
     spectrum, weights, pin, start = (
@@ -93,7 +104,7 @@ def embed(
         labels, columns = matrices.read_features(matrix)
         if group and not Path(group).is_file():
             groups = matrices.take_column(columns, group, matrix)
-        with matrices.naming(matrix):
+        with naming(matrix):
             data = from_features(columns, metric, labels)
     else:
         data = matrices.read_matrix(matrix)

@@ -52,6 +52,21 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
     help="Counter-clockwise from +x, or clockwise from +y.",
 )
 @click.option("--columns", callback=_renames, help="The files' own names: from=node,range=dist.")
+@click.option("--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS.")
+@click.option(
+    "--cell-size",
+    type=Finite(min=0, min_open=True),
+    help="Of a surface that is a plain .npy array.",
+)
+@click.option(
+    "--range-path",
+    type=click.Choice(["straight", "geodesic"]),
+    default="straight",
+    show_default=True,
+)
+@click.option(
+    "--height-sigma", type=Finite(min=0), default=0.0, help="The error of the surface's heights."
+)
 def locate(
     measurements: Path,
     nodes: Path | None,
@@ -61,6 +76,8 @@ def locate(
     solver: str,
     angles: str,
     angle_sigma: float | None,
+    surface: str | None,
+    cell_size: float | None,
     **reading: Any,
 ) -> None:
     """Find positions from a file of measurements."""
@@ -68,13 +85,17 @@ def locate(
     from locmds.io.tables import write_table
     from locmds.solvers import locate as solving
 
-    keep_apart([measurements, nodes, truth], [out, plot])
+    keep_apart([measurements, nodes, truth, Path(surface) if surface else None], [out, plot])
     check_figures(plot)
     announce_compiling()
     compass, angle_sigma = (
         angles == "compass",
         None if angle_sigma is None else math.radians(angle_sigma),
     )
+    if surface:
+        from locmds.io.surfaces import read_surface
+
+        reading["surface"] = read_surface(surface, cell_size)
     network = networks.read_network(
         measurements, nodes, angle_sigma=angle_sigma, compass=compass, **reading
     )
@@ -124,12 +145,13 @@ def _plot(
     import numpy as np
 
     from locmds.core.convert import to_batch
-    from locmds.plot.network import NetworkView, plot_network
+    from locmds.plot.network import NetworkView
     from locmds.plot.style import save
+    from locmds.plot.surface import plot_on
 
     links = np.concatenate([readings.links for readings in to_batch(network)[0].readings.values()])
     codes = np.array([status.code for status in estimate.status])
     view = NetworkView(
         estimate.ids, estimate.positions, estimate.covariance, codes, estimate.other, links, truth
     )
-    save(plot_network(view, title), path)
+    save(plot_on(view, title, network.surface), path)

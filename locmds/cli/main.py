@@ -11,6 +11,7 @@ from locmds import __version__
 from locmds.cli.common import say
 from locmds.cli.embed import embed
 from locmds.cli.locate import locate
+from locmds.cli.match import match
 from locmds.cli.study import run, simulate
 from locmds.errors import InputError
 
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, simulate, locate, embed],
+    commands=[run, simulate, locate, embed, match],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

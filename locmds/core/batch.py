@@ -9,6 +9,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.models.noise import NoiseLaw
+from locmds.surfaces.base import Surface
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Batch:
     heading: Array  # (trials, n), likewise
     readings: dict[str, Readings]  # by kind: "range", "azimuth", "local_azimuth", "elevation"
     anchor_sigma: float = 0.0  # of each coordinate of an anchor
+    surface: Surface | None = None
+    geodesic: bool = False  # whether ranges run along the surface
+    height_sigma: float = 0.0  # the error of the surface's heights
 
     @property
     def trials(self) -> int:
@@ -93,11 +97,16 @@ class Batch:
             heading[:, origin] = 0
         return replace(self, known=known, heading=heading)
 
-    def centred(self) -> tuple["Batch", Array]:
-        """The batch about the middle of its anchors, where floats are finest, and that middle."""
+    @property
+    def middle(self) -> Array:
+        """(trials, 1, d): the mean of the anchors."""
         anchors = self.known[:, self.is_anchor]
-        centre = anchors.sum(axis=1, keepdims=True) / max(anchors.shape[1], 1)
-        return replace(self, known=self.known - centre), centre
+        return np.asarray(anchors.sum(axis=1, keepdims=True) / max(anchors.shape[1], 1))
+
+    def centred(self) -> tuple["Batch", Array]:
+        """The batch about its middle, where floats are finest, and the shift that undoes that."""
+        shift = self.middle * (self.surface is None)
+        return replace(self, known=self.known - shift), shift
 
     def take(self, trials: Array | slice) -> "Batch":
         """The chosen trials."""

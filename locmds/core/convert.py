@@ -36,7 +36,8 @@ def to_batch(network: Network) -> tuple[Batch, list[Any] | None]:
         readings[kind] = Readings(links[rows], column[None, rows], noise)
     ids = [network.ids[node] for node in nodes]
     known, heading = network.known[None, nodes], network.headings[None, nodes]
-    return Batch(ids, known, heading, readings, network.anchor_sigma), epochs
+    ground = network.surface, network.range_path == "geodesic", network.height_sigma
+    return Batch(ids, known, heading, readings, network.anchor_sigma, *ground), epochs
 
 
 def to_network(batch: Batch, trial: int) -> Network:
@@ -67,6 +68,9 @@ def to_network(batch: Batch, trial: int) -> Network:
         links,
         headings=batch.heading[trial],
         anchor_sigma=batch.anchor_sigma,
+        surface=batch.surface,
+        range_path="geodesic" if batch.geodesic else "straight",
+        height_sigma=batch.height_sigma,
         **columns,
     )
     network.ids = list(batch.ids)

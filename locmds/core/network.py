@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from locmds.arrays import Array
 from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
+from locmds.surfaces.base import Surface
 
 KINDS = ("range", "azimuth", "local_azimuth", "elevation")
 
@@ -20,6 +21,7 @@ class Network:
     of known height. `links` lists (from, to) ids; as an (m, 2) integer array, the ids are 0..n-1.
     Each reading and `epoch` has an entry per link, with NaN for a missing reading. A sigma is one
     number or one per link; without it the noise is fitted. `dim` is needed only without anchors.
+    On a `surface`, `range_path` is "straight" or "geodesic", and `height_sigma` is its map's error.
 
     Afterwards `ids` lists the nodes, `known` (n, d) and `headings` (n,) hold what is known of
     them, and `links` (m, 2) holds indices into `ids`.
@@ -40,6 +42,9 @@ class Network:
         anchor_sigma: float = 0.0,
         epoch: Iterable[Hashable] | None = None,
         dim: int | None = None,
+        surface: Surface | None = None,
+        range_path: str = "straight",
+        height_sigma: float = 0.0,
     ) -> None:
         given = dict(anchors) if isinstance(anchors, Mapping) else {}
         if anchors is not None and not isinstance(anchors, Mapping):
@@ -51,6 +56,8 @@ class Network:
         self.known = _coordinates(
             given, place, len(self.ids), dim or (None if given or elevation is None else 3)
         )
+        self.surface, self.range_path, self.height_sigma = surface, range_path, height_sigma
+        self._settle_surface()
         self.headings = _headings(headings, place, len(self.ids))
         self.range = self._column("range", range)
         self.azimuth = self._column("azimuth", azimuth)
@@ -93,6 +100,29 @@ class Network:
     def __repr__(self) -> str:
         counts = f"{len(self.ids)} nodes, {self.is_anchor.sum()} anchors, {len(self.links)} links"
         return f"<Network: {self.dim}-D, {counts}, {' and '.join(self.readings)}>"
+
+    def _settle_surface(self) -> None:
+        """Check the surface's options, and stand the anchors that lack a height on the terrain."""
+        if (
+            self.range_path not in ("straight", "geodesic")
+            or not 0 <= self.height_sigma < LARGEST_NUMBER
+        ):
+            raise InputError("range_path is straight or geodesic, and height_sigma is zero or more")
+        if self.surface is None:
+            if self.range_path == "geodesic" or self.height_sigma:
+                raise InputError("geodesic ranges and a height sigma need a surface")
+            return
+        if self.range_path == "geodesic":
+            self.surface = self.surface.for_geodesics()
+        self.known = np.pad(self.known, ((0, 0), (0, 3 - self.dim)), constant_values=np.nan)
+        for node in np.flatnonzero(np.isnan(self.known[:, 0]) & ~np.isnan(self.known[:, 2]))[:1]:
+            raise InputError(
+                f"'{self.ids[node]}' has a known height, but the surface sets its height"
+            )
+        if (low := ~np.isnan(self.known[:, 0]) & np.isnan(self.known[:, 2])).any():
+            if not self.surface.level:
+                raise InputError(f"anchor '{self.ids[low.argmax()]}' needs a z on this surface")
+            self.known[low, 2] = self.surface.foot(np.nan_to_num(self.known[low]))[0][:, 2]
 
     def _column(self, name: str, values: ArrayLike | None) -> Array | None:
         if values is None:

@@ -237,7 +237,7 @@ def _survey_rows(matrix: Array, probe: Array, square_sums: Array) -> tuple[int, 
             weighed = squares = 0.0
             for k in range(count):
                 j = np.uintp(first + k)
-                value = np.float64(matrix[i, j])
+                value: float = np.float64(matrix[i, j])
                 usable = (value >= 0) & (value <= _LARGEST)
                 value = value if usable else 0.0
                 odd += not usable

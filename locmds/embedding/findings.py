@@ -14,7 +14,15 @@ _TRIANGLE_POINTS = 500  # beyond this many, triples are checked on an even sampl
 def findings(embedding: Any, filled: Array) -> list[str]:
     """`filled` is the `Embedding`'s matrix without gaps."""
     data = embedding.data
-    found = [*data.notes, *_thin_points(embedding), *_dimensions(embedding, filled)]
+    found = [
+        *data.notes,
+        *_thin_points(embedding),
+    ]
+    found += (
+        [f"The radius is {embedding.radius:.7g}."]
+        if embedding.radius
+        else _dimensions(embedding, filled)
+    )
     if embedding.method != "nonmetric":
         found += _triangles(data.matrix, data.labels)
     return found + list(_worst(embedding))
@@ -100,11 +108,10 @@ def _count_shortcuts(matrix: Array) -> Array:
 def _worst(embedding: Any) -> Iterator[str]:
     if embedding.stress < 1e-6:
         return
-    positions, labels, matrix = embedding.positions, embedding.labels, embedding.data.matrix
+    labels, matrix = embedding.labels, embedding.data.matrix
     by_point, pairs = np.zeros(len(matrix)), []
     for i in range(1, len(matrix)):
-        vectors = positions[:i] - positions[i]
-        shown, wanted = np.sqrt(np.vecdot(vectors, vectors)), embedding.targets(matrix[i, :i])
+        shown, wanted = embedding.distances(slice(i), i), embedding.targets(matrix[i, :i])
         squares = np.fmax((shown - wanted) ** 2, 0)
         by_point[:i] += squares
         by_point[i] += squares.sum()

@@ -42,6 +42,7 @@ def embed(
     starts: int | None = None,
     max_steps: int = 3000,
     tolerance: float | None = None,
+    sphere: bool | float = False,
 ) -> Embedding:
     """Map points so that their distances match a matrix of dissimilarities, in which NaN is a gap.
 
@@ -49,22 +50,29 @@ def embed(
     a table of features. `power` is applied to the values first. `correction` ("cailliez" or
     "lingoes") is for `classical`; `ties` and `rank_images` are for `nonmetric`. The iterative
     methods take `weights`, points `pinned` by label, and a `start` or a number of `starts`.
+    With `sphere` (True, or a radius), `smacof` maps onto a sphere, and distances are arcs.
     """
     iterative = {"weights": weights, "pinned": pinned, "start": start, "starts": starts}
     _check(
         method, correction, ties, rank_images, iterative, dim=dim, power=power, max_steps=max_steps
     )
+    if sphere:
+        if method != "smacof" or pinned or not 0 < sphere < np.inf:
+            raise InputError(
+                "a sphere takes the method smacof, a positive radius and no pinned points"
+            )
+        dim = 3
     data = from_features(matrix, metric, labels) if metric else as_dissimilarities(matrix, labels)
     n = len(data.labels)
     check_memory(100 * n * dim, f"a map in {dim:,} dimensions")
-    if method == "nonmetric" or weights is not None or not data.complete:
+    if method == "nonmetric" or sphere or weights is not None or not data.complete:
         check_memory(n * n * (80 if method == "nonmetric" else 60), f"{method} on {n:,} points")
     weights = data.weights if weights is None else _weights(weights, data)
     data, transform, constant = _transformed(data, weights, power, correction)
     fixed = _pins(pinned or {}, data.labels, dim)
     first = None if start is None else _start(start, fixed)
     schedule = Schedule(starts or (None if start is None else 1), tolerance, max_steps)
-    fit = Fitting(data, method, schedule, ties, rank_images)
+    fit = Fitting(data, method, schedule, ties, rank_images, sphere)
 
     groups = np.zeros(n, int)
     if not data.complete:
@@ -73,6 +81,8 @@ def embed(
             [np.argwhere(np.tril(~np.isnan(data.matrix), -1)), np.c_[held[1:], held[:-1]]]
         )
         groups = groups_of(links, np.ones(n, bool))
+    if sphere and (groups.any() or n < 4 or not data.square_sums.any()):
+        raise InputError("a sphere needs four points or more, all joined by distances")
     if groups.any():
         positions, steps = _side_by_side(fit, fixed, first, groups), 0
     else:

@@ -14,6 +14,7 @@ from locmds.mds.complete import Complete
 from locmds.mds.nonmetric import Ordinal, Ties
 from locmds.mds.pairs import Pairs
 from locmds.mds.smacof import smacof
+from locmds.mds.spherical import Spherical
 from locmds.numerics.graphs import fill_by_shortest_paths
 
 _FIRST = np.zeros(1, np.int64)
@@ -26,6 +27,7 @@ class Fitting:
     schedule: Schedule
     ties: Ties
     rank_images: bool
+    sphere: bool | float
 
     @cached_property
     def _metric(self) -> Complete | Pairs:
@@ -36,6 +38,11 @@ class Fitting:
     @cached_property
     def _order(self) -> Ordinal:
         return Ordinal(Pairs.from_matrix(self.data.matrix, self.data.weights), self.ties)
+
+    @cached_property
+    def _arcs(self) -> Spherical:
+        radius = None if self.sphere is True else self.sphere
+        return Spherical(Pairs.from_matrix(self.data.matrix, self.data.weights), radius)
 
     def solve(self, pinned: Array, start: Array | None) -> tuple[Array, int]:
         """The positions, and the steps taken. `pinned` (n, dim) is NaN where a point is free."""
@@ -48,6 +55,11 @@ class Fitting:
         filled = matrix[None] if self.data.complete else fill_by_shortest_paths(matrix[None])
         if self.method == "classical":
             return _signed(principal_coordinates(filled, dim)[0][0]), 0
+        if self.sphere:
+            first = self._arcs.start(np.nan_to_num(filled[0])) if start is None else start
+            positions, steps = best_of(self._arcs, first, free, self.schedule)
+            unit, _, radius = self._arcs.fit(positions[None])
+            return unit[0] * radius, steps
         if start is None:
             start = classical_start(filled, pinned)
         if not self.data.square_sums.any():
@@ -85,9 +97,13 @@ class Fitting:
             return Embedding(
                 self.method, positions, _root(raw, total), raw, groups, data, monotone=monotone
             )
-        raw = float(self._metric.stress(_FIRST, positions[None])[0][0])
+        raw = float(
+            (self._arcs if self.sphere else self._metric).stress(_FIRST, positions[None])[0][0]
+        )
         total = data.square_sums.sum() / 2 if data.weights is None else self._metric.total
         embedding = Embedding(self.method, positions, _root(raw, total), raw, groups, data)
+        if self.sphere:
+            return replace(embedding, radius=float(np.linalg.norm(positions[0])))
         if self.method != "classical":
             return embedding
         kept, sums, n = np.vecdot(positions.T, positions.T), data.square_sums, len(positions)

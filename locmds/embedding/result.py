@@ -31,6 +31,7 @@ class Embedding:
     steps: int = 0
     eigenvalues: Array | None = None  # classical: those of the axes
     strain: float | None = None  # classical
+    radius: float | None = None  # on a sphere
     constant: float = 0.0  # classical: that of the correction
     monotone: tuple[Array, Array] | None = None  # nonmetric: dissimilarities and their disparities
     transform: Any = field(default=np.asarray, repr=False)  # from the input's values to `data`'s
@@ -78,6 +79,16 @@ class Embedding:
         """What a reader of the map should know, in plain words and by label."""
         return findings(self, self._filled)
 
+    def distances(self, i: Any, j: Any) -> Array:
+        """In the map, between the points at these indices."""
+        vectors = self.positions[i] - self.positions[j]
+        chords: Array = np.sqrt(np.vecdot(vectors, vectors))
+        if self.radius:
+            return np.asarray(
+                2 * self.radius * np.arcsin(np.minimum(chords / (2 * self.radius), 1))
+            )
+        return chords
+
     def targets(self, dissimilarities: Array) -> Array:
         """The distances that the map aims at, for values on the scale of `data`."""
         if self.monotone is None:
@@ -91,6 +102,10 @@ class Embedding:
 
         NaN is a gap. A point with no more known values than the map has dimensions comes out NaN.
         """
+        if self.radius:
+            raise InputError(
+                "new points cannot be placed on a sphere; locate them with it as their surface"
+            )
         given, (n, dim) = np.asarray(dissimilarities, float), self.positions.shape
         rows = np.atleast_2d(given)
         if rows.ndim != 2 or rows.shape[1] != n:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,21 +14,10 @@ from locmds.embedding.dissimilarities import Dissimilarities
 from locmds.embedding.result import Embedding
 from locmds.errors import InputError, suggestion
 from locmds.io.tables import Sheet, Table, from_cell, is_comment, is_gap, is_number, read_sheet
-from locmds.io.text import PathLike
+from locmds.io.text import PathLike, naming
 from locmds.limits import check_memory
 
 Rows = list[tuple[int, list[str]]]
-
-
-@contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name before an error that lacks it."""
-    try:
-        yield
-    except InputError as error:
-        raise (
-            error if str(error).startswith(str(path)) else InputError(f"{path}: {error}")
-        ) from None
 
 
 def read_matrix(path: PathLike) -> Dissimilarities:
@@ -77,7 +65,9 @@ def _lists_pairs(rows: list[list[str]], width: int) -> bool:
     ):
         return False
     labels = [row[0] for row in rows[1:]]
-    if sorted(labels) == sorted(rows[0][-len(labels) :]) or (labels and not rows[0][0].strip()):
+    if (set(rows[0][1:]) <= set(labels) and len(set(labels)) == len(labels)) or (
+        labels and not rows[0][0].strip()
+    ):
         return False
     texts = any(not is_number(row[1]) and not is_gap(row[1]) for row in rows[1:])
     diagonal = zip(rows[::-1], range(width - 1, -1, -1), strict=False)
@@ -137,6 +127,7 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
         or (count == width and any(top[1:]) and not corner_is_value)
     )
     labelled = count != width + 1 and (header or count != width or not corner_is_value)
+    labelled |= not any(is_number(name) or is_gap(name) for name in names)
     if not header:
         names, lines = [top[0], *names], [top_line, *lines]
         values.insert(

@@ -39,11 +39,12 @@ def read_network(
     angle_unit: str | None = None,
     compass: bool = False,
     columns: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> Network:
     """Read a network. The sigmas are in metres and radians, and fill the gaps of sigma columns.
 
     `columns` maps our column names to the files' own. With `compass`, angles run clockwise and
-    start from north.
+    start from north. Other options are those of `Network`.
     """
     for name in columns or {}:
         if name not in (*_MEASURED, *_LISTED):
@@ -78,7 +79,11 @@ def read_network(
         )
         turned = np.pi / 2 - listed.headings if compass else listed.headings
         headings = dict(zip(listed.ids, turned, strict=True))
-        if dim == 2 and not np.isnan(readings.get("elevation", np.nan)).all():
+        if (
+            dim == 2
+            and not options.get("surface")
+            and not np.isnan(readings.get("elevation", np.nan)).all()
+        ):
             raise InputError(
                 f"{nodes}: {measurements} has elevations, so the nodes need a column z"
             )
@@ -91,6 +96,7 @@ def read_network(
         epoch=table.texts("epoch") if "epoch" in table else None,
         dim=dim,
         **readings,
+        **options,
     )
 
 

@@ -18,6 +18,7 @@ from locmds.simulation.checks import conflicts
 from locmds.simulation.scenario import Scenario
 from locmds.solvers.base import Solver
 from locmds.solvers.registry import make_solver
+from locmds.surfaces.base import Surface
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Point:
     values: dict[str, Any]
     scenario: Scenario
     solvers: dict[str, Solver]  # by label
+    surface: Surface | None
 
 
 def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[Point]]:
@@ -50,7 +52,11 @@ def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[
             )
     check_limit("sweep points", math.prod(map(len, sweep.values())), document.place(("sweep",)))
     choices = itertools.product(*(range(len(values)) for values in sweep.values()))
-    points = [_point(document, dict(zip(sweep, choice, strict=True)), folder) for choice in choices]
+    surfaces: dict[str, Surface] = {}  # each is read once
+    points = [
+        _point(document, dict(zip(sweep, choice, strict=True)), folder, surfaces)
+        for choice in choices
+    ]
     rows = sum(point.scenario.trials * len(point.solvers) for point in points)
     check_limit("rows of trials", rows, document.place(("trials",)))
     try:
@@ -76,7 +82,9 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else getattr(value, "wkt", value)
 
 
-def _point(document: Document, choice: dict[str, int], folder: Path) -> Point:
+def _point(
+    document: Document, choice: dict[str, int], folder: Path, surfaces: dict[str, Surface]
+) -> Point:
     data = copy.deepcopy({key: value for key, value in document.data.items() if key != "sweep"})
     values = {key: document.data["sweep"][key][k] for key, k in choice.items()}
     for key, value in values.items():
@@ -103,13 +111,25 @@ def _point(document: Document, choice: dict[str, int], folder: Path) -> Point:
         problem = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
         path = _written_path(data, problem["loc"])
         raise InputError(f"{place(path)}: {_explain(problem, path)}") from None
-    for path, cause in conflicts(scenario):
+    surface = None
+    if ground := scenario.region.surface:
+        from locmds.io.surfaces import surface_of
+
+        try:
+            if (key := ground.model_dump_json(exclude={"height_sigma"})) not in surfaces:
+                surfaces[key] = surface_of(ground, folder)
+        except InputError as error:
+            raise InputError(f"{place(('region', 'surface'))}: {error}") from None
+        surface = surfaces[key]
+    for path, cause in conflicts(scenario, surface):
         raise InputError(f"{place(path)}: {cause}")
     solvers: dict[str, Solver] = {}
     for k, spec in enumerate(scenario.solvers):
         try:
             label, solver = make_solver(spec, folder)
-            if objection := solver.objection(scenario.kinds, scenario.region.dim):
+            if objection := solver.objection(
+                scenario.kinds + ["surface"] * bool(surface), scenario.region.dim
+            ):
                 raise InputError(
                     f"{label} {objection}. Change measurements, or remove this solver."
                 )
@@ -118,7 +138,7 @@ def _point(document: Document, choice: dict[str, int], folder: Path) -> Point:
         except InputError as error:
             raise InputError(f"{place(('solvers', k))}: {error}") from error.__cause__
         solvers[label] = solver
-    return Point(values, scenario, solvers)
+    return Point(values, scenario, solvers, surface)
 
 
 def _assign(data: Any, path: list[str], value: Any) -> None:

@@ -52,3 +52,14 @@ def staged(folder: Path) -> Iterator[Path]:
         yield Path(aside)
         for path in sorted(Path(aside).iterdir()):
             path.replace(folder / path.name)
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name before an error that lacks it."""
+    try:
+        yield
+    except InputError as error:
+        raise (
+            error if str(error).startswith(str(path)) else InputError(f"{path}: {error}")
+        ) from None

@@ -7,8 +7,9 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.layout import Layout
+from locmds.likelihood.on_surface import SurfaceProblem
 from locmds.likelihood.problem import Problem
-from locmds.models.geometry import MODEL_OF, RANGE, predict
+from locmds.models.geometry import MODEL_OF, RANGE
 from locmds.models.noise import Gaussian, NoiseLaw, VonMises, depends_on_distance
 from locmds.numerics.sums import sum_by
 
@@ -79,6 +80,13 @@ def likelihood(batch: Batch) -> Problem:
     layout = Layout(model, ends, free, free_offsets, batch.size, batch.trials)
     weights = list(first_weights(batch).values())
     problem = Problem.of(layout, target, np.hstack(weights) if weights[1:] else weights[0])
+    if batch.surface:
+        problem = SurfaceProblem(
+            **vars(problem),
+            surface=batch.surface,
+            geodesic=batch.geodesic,
+            height_sigma=batch.height_sigma,
+        )
     if batch.anchor_sigma > 0:
         surveyed = state_of(batch, np.nan_to_num(batch.known))
         weight = np.zeros_like(surveyed)
@@ -87,13 +95,13 @@ def likelihood(batch: Batch) -> Problem:
     return problem
 
 
-def with_information(problem: Problem, batch: Batch, positions: Array) -> Problem:
-    """The problem with each reading weighed by its Fisher information at these positions."""
+def with_information(problem: Problem, batch: Batch, state: Array) -> Problem:
+    """The problem with each reading weighed by its Fisher information at this state."""
     weight = (problem.weight > 0).astype(float)
-    for (kind, law), span in zip(noise_laws(batch).items(), spans(batch).values(), strict=True):
+    for law, span in zip(noise_laws(batch).values(), spans(batch).values(), strict=True):
         value = np.empty(0)
         if depends_on_distance(law):
-            value = predict(RANGE, batch.readings[kind].links, np.ascontiguousarray(positions))
+            value = problem.predicted(state)[:, span]
         weight[:, span] *= law.information(np.maximum(value, 1e-4 * batch.size))
     return replace(problem, weight=weight)
 

@@ -28,7 +28,8 @@ class Layout:
         self, model: Array, ends: Array, free: Array, free_offsets: Array, size: float, trials: int
     ) -> None:
         self.nodes, self.dim = nodes, dim = free.shape
-        self.model, self.ends, self.size = model, ends, size
+        self.model, self.ends, self.size, self.trials = model, ends, size, trials
+        self.derived: Layout | None = None  # kept here by whoever needs one, to be built once
         self.links = np.ascontiguousarray(ends[:, :2])
         self.free, self.free_offsets = free, free_offsets
         self.movable = free.any(axis=1)

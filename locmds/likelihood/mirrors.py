@@ -13,7 +13,7 @@ class Mirrors(NamedTuple):
     """By trial and group. Each range that leaves the group counts by weight / length²."""
 
     centre: Array  # (trials, groups, d)
-    normal: Array  # (trials, groups, d); level if the heights are known
+    normal: Array  # (trials, groups, d); square to any direction that is held
     pull: Array  # the sum of those weights
     thickness: Array  # the neighbours' weighted sum of squared distances from the mirror
     misfit: Array  # the cost of those ranges
@@ -25,13 +25,16 @@ class Mirrors(NamedTuple):
         return reflected
 
 
-def mirrors(problem: Problem, state: Array, group: Array, level: Array) -> Mirrors:
-    """`group` (trials, n) numbers each node's group, or is -1. `level` (n,) marks known heights."""
-    layout = problem.layout
-    positions = np.ascontiguousarray(layout.positions(state))
+def mirrors(problem: Problem, state: Array, group: Array) -> Mirrors:
+    """`group` (trials, n) numbers each node's group, or is -1."""
+    layout, held = problem.layout, np.ascontiguousarray(problem.held_along(state))
+    positions, target = (
+        np.ascontiguousarray(layout.positions(state)),
+        problem.as_straight(state).target,
+    )
     rows = np.flatnonzero(layout.model == RANGE)
     found = np.zeros((len(state), int(group.max()) + 1, 10))
-    _mirrors(rows, layout.links, problem.target, problem.weight, positions, group, level, found)
+    _mirrors(rows, layout.links, target, problem.weight, positions, group, held, found)
     dim = layout.dim
     return Mirrors(found[..., :dim], found[..., 3 : 3 + dim], *np.moveaxis(found[..., 6:], 2, 0))
 
@@ -44,11 +47,11 @@ def _mirrors(
     weight: Array,
     positions: Array,
     group: Array,
-    level: Array,
+    held: Array,
     found: Array,
 ) -> None:
     solid = positions.shape[2] == 3
-    sums = np.empty((found.shape[1], 13))
+    sums = np.empty((found.shape[1], 15))
     for trial in range(len(positions)):
         sums[:] = 0.0
         for row in rows:
@@ -80,14 +83,17 @@ def _mirrors(
                     sums[g, 9] += p * x * z
                     sums[g, 10] += p * y * z
                     sums[g, 11] += p * z * z
-                    sums[g, 12] += level[i]
+                    for axis in range(3):
+                        sums[g, 12 + axis] += held[trial % len(held), i, axis]
         for g in range(len(sums)):
             p = sums[g, 0] + 1e-300
             x, y, z = sums[g, 1] / p, sums[g, 2] / p, sums[g, 8] / p
             xx, xy, yy = sums[g, 3] / p - x * x, sums[g, 4] / p - x * y, sums[g, 5] / p - y * y
             xz, yz, zz = sums[g, 9] / p - x * z, sums[g, 10] / p - y * z, sums[g, 11] / p - z * z
-            if not solid or sums[g, 12] > 0:
-                xz, yz, zz = 0.0, 0.0, 2 * (xx + yy)
+            u, v, w = sums[g, 12], sums[g, 13], sums[g, 14] if solid else 1.0
+            k = 1e3 * (xx + yy + zz) / (u * u + v * v + w * w + 1e-100)  # no normal along these
+            xx, xy, xz = xx + k * u * u, xy + k * u * v, xz + k * u * w
+            yy, yz, zz = yy + k * v * v, yz + k * v * w, zz + k * w * w
             # The normal is the top eigenvector of the scatter's adjugate, found by squaring it.
             a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
             d, e, f = xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy

@@ -44,7 +44,7 @@ def assemble(
     """
     offsets = at[shape.entries[:, -1].min(initial=len(at)) :]
     turn = np.cos(offsets), np.sin(offsets)
-    work = tuple(np.zeros((rows, len(trials))) for rows in (3, 4, 3, 7, 5))
+    work = tuple(np.zeros((rows, len(trials))) for rows in (3, 7, 3, 7, 5))
     inputs: tuple[Array, ...] = (*data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
     _assemble(*shape, *inputs)
 
@@ -107,10 +107,11 @@ def _assemble(
                 spring[t] = weight[t] * share * (stretch if stretch > -4.0 else -4.0)
                 firm[t] = 0.0 if wanted < 0 else weight[t] - spring[t]
                 miss[t], scaled[t] = wanted - length, (wanted - length) ** 2
-            for t in range(lanes if springs.shape[1] else 0):
-                spring[t] += springs[trials[t], row]
         else:
-            if model == geometry.PROJECTION:
+            if model == geometry.LINEARISED:
+                for t in range(lanes):
+                    miss[t], scaled[t] = goal[0, t], goal[0, t] ** 2
+            elif model == geometry.PROJECTION:
                 for t in range(lanes):
                     slope[0, t], slope[1, t], slope[2, t] = goal[1, t], goal[2, t], goal[3, t]
                 for t in range(lanes):
@@ -139,12 +140,17 @@ def _assemble(
             for t in range(lanes):
                 spring[t], firm[t] = 0.0, weight[t]
 
+        for t in range(lanes if springs.shape[1] else 0):
+            spring[t] += springs[trials[t], row]
         for t in range(lanes):
             cost[part, t] += weight[t] * scaled[t]
             miss[t] *= weight[t]
         for axis in range(dim):
             for t in range(lanes):
                 jacobian[axis, t], jacobian[dim + axis, t] = -slope[axis, t], slope[axis, t]
+        for entry in range(2 * dim if model == geometry.LINEARISED else 0):
+            for t in range(lanes):
+                jacobian[entry, t] = goal[1 + entry, t]
         pair = -1
         for a in range(2 * dim + 1):
             column = columns[row, a]

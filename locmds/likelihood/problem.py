@@ -1,7 +1,7 @@
 """A weighted least-squares problem over a batch: its minimum and its inverse information."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 UNUSED = np.empty((0, 0))
 LANES = 128
+_BY_TRIAL = ("target", "weight", "spring", "prior", "prior_weight")
 # Every unknown is held by this share of its node's stiffness, so that a free one shows up as a
 # huge variance and not as a failed factorisation.
 RIDGE = 1e-12
@@ -47,9 +48,21 @@ class Problem:
         target, weight = np.ascontiguousarray(target), np.ascontiguousarray(weight)
         return cls(layout, target, weight, UNUSED, UNUSED, UNUSED)
 
-    def take(self, trials: Array) -> "Problem":
-        arrays = self.target, self.weight, self.spring, self.prior, self.prior_weight
-        return Problem(self.layout, *(array[trials] if len(array) else array for array in arrays))
+    def take(self, trials: Array) -> Self:
+        names = [name for name in _BY_TRIAL if len(getattr(self, name))]
+        return replace(self, **{name: getattr(self, name)[trials] for name in names})
+
+    def like(self, layout: Layout, target: Array, weight: Array) -> "Problem":
+        """Other readings in the same space."""
+        return replace(self, **vars(Problem.of(layout, target, weight)))
+
+    def held_along(self, state: Array) -> Array:
+        """The direction (trials or 1, n, 3) in which each node cannot move, or zeros."""
+        return np.asarray(~self.layout.free[None, :, -1:] * [0.0, 0.0, 1.0])
+
+    def as_straight(self, state: Array) -> "Problem":
+        """A problem with the same residuals here, whose ranges are straight lines."""
+        return self
 
     def with_prior(self, state: Array, weight: Array) -> "Problem":
         """Draw entries of the state to these values too, where no prior holds them yet."""

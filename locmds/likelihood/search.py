@@ -85,7 +85,7 @@ def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals)
     layout = problem.layout
     better = np.full_like(found.position, np.nan)
     group = connected_groups(layout.links, problem.weight, np.any(sought, axis=1))
-    planes = mirrors(problem, state, group, ~sought[:, -1])
+    planes = mirrors(problem, state, group)
     flat = planes.thickness < planes.pull * (0.1 * layout.size) ** 2
     if not flat.any():
         return better
@@ -125,7 +125,7 @@ def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, foun
     movable, positions = np.any(sought, axis=1), layout.positions(state)
     own_group = np.tile(np.where(movable, np.arange(layout.nodes), -1), (len(state), 1))
     own_group[:, -1] = layout.nodes - 1
-    planes = mirrors(problem, state, own_group, ~sought[:, -1])
+    planes = mirrors(problem, state, own_group)
     height = np.einsum("tnd,tnd->tn", positions - planes.centre, planes.normal)
     level = np.maximum(cost.sum(axis=1) / (planes.ranges.sum(axis=1) / 2 + 1), 1)[:, None]
     # To second order the mirror image costs 4 h² T, and it is a minimum when P h² > 8 T.

@@ -80,4 +80,4 @@ def _cut_out(problem: Problem, state: Array, trials: Array, nodes: Array) -> tup
     positions = layout.positions(state)
     alone.positions(around)[:, 0] = positions[trials, nodes]
     alone.positions(around)[lane, 1 + slot] = positions[trial, layout.ends[row, 1 * outward]]
-    return Problem.of(alone, target, weight), around
+    return problem.like(alone, target, weight), around

@@ -47,13 +47,9 @@ class Ordinal:
         weight = self.pairs.weight[trials if len(self.pairs.weight) > 1 else slice(1)]
         disparities, pull = self.disparities(trials, distances)
         excess = distances - disparities
-        size = (
-            np.einsum("tm,tm,tm->t", distances, distances, np.broadcast_to(weight, excess.shape))
-            + 1e-300
-        )
-        squared = (
-            np.einsum("tm,tm,tm->t", excess, excess, np.broadcast_to(weight, excess.shape)) / size
-        )
+        size, misfit = (np.vecdot(v if self._even else v * weight, v) for v in (distances, excess))
+        squared = misfit / (size + 1e-300)
+        size = size * (weight[0, 0] if self._even else 1) + 1e-300
         # The gradient is that of a raw stress toward these targets.
         distances *= squared[:, None]
         distances += disparities

@@ -11,7 +11,8 @@ import numpy as np
 
 from locmds.arrays import Array, formula, kernel
 
-RANGE, AZIMUTH, ELEVATION, PROJECTION = range(4)
+# The last two are linear rows: along one direction, and with a slope for each of the two nodes.
+RANGE, AZIMUTH, ELEVATION, PROJECTION, LINEARISED = range(5)
 MODEL_OF = {"range": RANGE, "azimuth": AZIMUTH, "local_azimuth": AZIMUTH, "elevation": ELEVATION}
 
 # Nodes that coincide are taken to be this far apart along x, so that they have a direction.

@@ -22,6 +22,11 @@ def plot_map(
     """The first two axes. `named` points get their label where there is room; by default all do,
     in a map of up to 60."""
     at = np.pad(embedding.positions, ((0, 0), (0, 1)))[:, :2]
+    if embedding.radius:  # longitude and latitude, about the middle of the points
+        x, y, z = np.linalg.svd(embedding.positions, full_matrices=False)[2] @ embedding.positions.T
+        at = np.degrees(
+            [np.arctan2(y, x * (np.sign(x.sum()) or 1)), np.arctan2(z, np.hypot(x, y))]
+        ).T
     width, depth = np.ptp(at, axis=0) + 1e-300
     figure = Figure((6.0, 0.9 + 5.2 * float(np.clip(depth / width, 0.35, 1.1))))
     axes, kinds = figure.subplots(), np.array(groups if groups is not None else [""] * len(at))
@@ -40,7 +45,10 @@ def plot_map(
         figure.legend(
             axes.lines[: len(shown)], shown, loc="outside right upper", markerscale=4.5 / size
         )
-    axes.set(xlabel="axis 1", ylabel="axis 2", title=_title(embedding))
+    across, up = (
+        ("longitude (degrees)", "latitude (degrees)") if embedding.radius else ("axis 1", "axis 2")
+    )
+    axes.set(xlabel=across, ylabel=up, title=_title(embedding))
     axes.margins(0.1)
     axes.set_aspect("equal", adjustable="datalim")
     if named is None:
@@ -64,7 +72,7 @@ def plot_shepard(embedding: Embedding) -> Figure:
         i, j = i[:: len(i) // _MOST_PAIRS + 1], j[:: len(i) // _MOST_PAIRS + 1]
     figure = Figure((4.6, 4.2))
     axes: Axes = figure.subplots()
-    distances = np.linalg.norm(embedding.positions[i] - embedding.positions[j], axis=1)
+    distances = embedding.distances(i, j)
     size = float(np.clip(60 / np.sqrt(len(i)), 0.8, 3))
     axes.plot(
         matrix[i, j],

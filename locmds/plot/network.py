@@ -1,7 +1,7 @@
 """One network: links, truth, estimates and error ellipses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from locmds.plot.labels import label_points
 from locmds.plot.style import COLOURS, styled
 
 _MOST_LINKS, _MOST_ELLIPSES, _MOST_NAMES = 30_000, 3_000, 50
-_LOOKS = {
+LOOKS = {
     Status.UNIQUE: ("estimate", "o", COLOURS[0]),
     Status.AMBIGUOUS: ("ambiguous", "s", COLOURS[4]),
     Status.INCONSISTENT: ("inconsistent", "X", COLOURS[1]),
@@ -34,9 +34,14 @@ class NetworkView:
     truth: Array | None = None
     barriers: Sequence[Array] = ()
 
+    def in_plan(self) -> "NetworkView":
+        return replace(self, positions=self.positions[:, :2], other=self.other[:, :2])
+
 
 @styled()
-def plot_network(view: NetworkView, title: str) -> Figure:
+def plot_network(
+    view: NetworkView, title: str, backdrop: Callable[[Figure, Axes], None] | None = None
+) -> Figure:
     """The plan, and for a 3-D network the view from the side as well."""
     dim = view.positions.shape[1]
     shown = [view.positions, *([view.truth] if view.truth is not None else [])]
@@ -47,6 +52,8 @@ def plot_network(view: NetworkView, title: str) -> Figure:
     shapes = [float(np.clip(side / width, 0.3, 1.3)) for side in (depth, height)[: dim - 1]]
     figure = Figure((5.6, 4.9 * sum(shapes) + 0.6 * dim))
     panels = figure.subplots(dim - 1, squeeze=False, height_ratios=shapes).ravel()
+    if backdrop:
+        backdrop(figure, panels[0])
     for line in view.barriers:
         panels[0].plot(*line.T, color="0.35", linewidth=1.4)
     for axis, axes in enumerate(panels, 1):
@@ -77,7 +84,8 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
         axes,
         ends[first],
         ends[second],
-        color="0.86",
+        color="black",
+        alpha=0.16,
         linewidth=0.4,
         label="link",
         rasterized=crowded,
@@ -104,7 +112,7 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
             markersize=size,
             label="its other position",
         )
-    for status, (label, marker, colour) in _LOOKS.items():
+    for status, (label, marker, colour) in LOOKS.items():
         if (chosen := view.status == status.code).any():
             scale = 2 if status == Status.ANCHOR else 1
             axes.plot(

@@ -6,18 +6,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from locmds.limits import LIMITS
-from locmds.simulation.deployment import Site
+from locmds.simulation.deployment import Site, on_surface
 from locmds.simulation.scenario import Scenario
+from locmds.surfaces.base import Surface
 
 
-def conflicts(scenario: Scenario) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def conflicts(
+    scenario: Scenario, surface: Surface | None
+) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """The key and the cause of each fault."""
     dim, measured = scenario.region.dim, scenario.measurements
+    yield from _surface_conflicts(scenario, surface)
     for role in ("anchors", "sources"):
         nodes = getattr(scenario, role)
         names = nodes.at if isinstance(nodes.at, dict) else range(len(nodes.points))
         for name, point in zip(names, nodes.points, strict=True):
-            if len(point) != dim:
+            if len(point) != dim and not (surface and surface.level):
                 yield (
                     (role, "at", name),
                     f"{point} needs {dim} coordinates, as the region is {dim}-D",
@@ -52,9 +56,44 @@ def conflicts(scenario: Scenario) -> Iterator[tuple[tuple[str | int, ...], str]]
         )
 
 
+def _surface_conflicts(
+    scenario: Scenario, surface: Surface | None
+) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    ranging = scenario.measurements.range
+    if scenario.links.line_of_sight is not None and not hasattr(surface, "hides"):
+        yield ("links", "line_of_sight"), "only terrain can block the line of sight"
+    if surface is None:
+        if ranging and ranging.path == "geodesic":
+            yield ("measurements", "range", "path"), "geodesic ranges need region.surface"
+        return
+    if not scenario.anchors.size or not ranging:
+        yield ("region", "surface"), "a network on a surface needs anchors and ranges"
+    if not scenario.links.through_walls:
+        yield ("links", "through_walls"), "a surface has no walls; terrain has line_of_sight"
+    for role, nodes in (("anchors", scenario.anchors), ("sources", scenario.sources)):
+        if (
+            nodes.layout not in ("uniform", "grid")
+            or nodes.z
+            or getattr(nodes, "known_height", False)
+        ):
+            yield (
+                (role,),
+                "on a surface the layout is uniform or grid, and the surface sets the heights",
+            )
+        given = on_surface(nodes.points, surface)
+        gaps = np.linalg.norm(given - surface.foot(given)[0], axis=1)
+        if len(gaps) and gaps.max() > 0.02 * np.ptp(surface.triangles()[0], axis=0).max():
+            yield (
+                (role, "at", int(gaps.argmax())),
+                f"the point is {gaps.max():.4g} m off the surface",
+            )
+
+
 def _expected_links(scenario: Scenario) -> float:
     n, rule = scenario.nodes, scenario.links
     links = n * min(n / 2, rule.nearest or n)
+    if rule.radius and scenario.region.surface:
+        return 0
     if rule.radius and not rule.nearest:
         site = Site(scenario.region)
         links *= float(np.minimum(1.7 * rule.radius / (site.high - site.low), 1).prod())

@@ -6,6 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.simulation.scenario import Nodes, Region
+from locmds.surfaces.base import Surface
 
 
 class Site:
@@ -71,6 +72,31 @@ def deploy(nodes: Nodes, site: Site, trials: int, rng: np.random.Generator) -> A
     if nodes.z:
         positions[:, :, 2] = rng.uniform(nodes.z[0], nodes.z[1], shape)
     return positions
+
+
+def on_surface(points: list[list[float]], surface: Surface) -> Array:
+    """Given points as an array; one without a z stands on the surface."""
+    full = np.reshape([[*point, np.nan][:3] for point in points], (-1, 3))
+    return np.where(np.isnan(full), surface.foot(np.nan_to_num(full))[0], full)
+
+
+def deploy_on(nodes: Nodes, surface: Surface, trials: int, rng: np.random.Generator) -> Array:
+    """Positions (trials, count, 3). A grid on a surface is a set of points as far apart as may
+    be."""
+    if nodes.at is not None:
+        points = on_surface(nodes.points, surface)
+    elif nodes.layout == "uniform":
+        return surface.sample(trials * nodes.size, rng).reshape(trials, nodes.size, 3)
+    else:
+        pool = surface.sample(2000 + 10 * nodes.size, np.random.default_rng(0))
+        points, gaps = (
+            np.empty((nodes.size, 3)),
+            1e3 * np.linalg.norm(pool - pool.mean(axis=0), axis=1),
+        )
+        for point in points:
+            point[:] = pool[gaps.argmax()]
+            gaps = np.minimum(gaps, np.linalg.norm(pool - point, axis=1))
+    return np.tile(points, (trials, 1, 1))
 
 
 def _clustered(nodes: Nodes, site: Site, trials: int, rng: np.random.Generator) -> Array:

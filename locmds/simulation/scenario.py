@@ -32,14 +32,43 @@ class Section(BaseModel):
 
     def _exactly_one(self, *names: str) -> None:
         if sum(getattr(self, name) is not None for name in names) != 1:
-            raise ValueError(f"give exactly one of {' and '.join(names)}")
+            raise ValueError(f"give exactly one of {', '.join(names)}")
 
     def _ordered(self, name: str) -> None:
         if (interval := getattr(self, name)) and interval[0] > interval[1]:
             raise ValueError(f"{name} is [lowest, highest]; swap the two")
 
 
+class Ground(Section):
+    """A surface."""
+
+    plane: Annotated[list[Length], Field(min_length=2, max_length=2)] | None = None
+    sphere: Length | None = Field(None, description="The radius.")
+    cylinder: Annotated[list[Length], Field(min_length=2, max_length=2)] | None = Field(
+        None, description="[radius, length]"
+    )
+    file: str | None = Field(
+        None, description="A mesh or terrain file; or sample_terrain, or wgs84."
+    )
+    cell: Interval | None = Field(None, description="The cell size of a plain array.")
+    window: Annotated[list[Number], Field(min_length=4, max_length=4)] | None = Field(
+        None, description="Of terrain: [west, south, east, north]."
+    )
+    height_sigma: Sigma = Field(0.0, description="How far the true ground is from this map.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._exactly_one("plane", "sphere", "cylinder", "file")
+        return self
+
+
 class Region(Section):
+    surface: Ground | None = None
     box: Annotated[list[Length], Field(min_length=2, max_length=3)] | None = None
     polygon: Ring | str | None = Field(None, description="Corners, or WKT.")
     holes: list[Ring] = []
@@ -48,7 +77,9 @@ class Region(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._exactly_one("box", "polygon")
+        self._exactly_one("box", "polygon", "surface")
+        if self.surface and (self.holes or self.walls or self.height):
+            raise ValueError("a surface has no holes, walls or height")
         if self.box and self.height:
             raise ValueError("a box takes its height as a third number: box: [w, d, h]")
         self.floor()
@@ -60,11 +91,11 @@ class Region(Section):
 
     @property
     def dim(self) -> int:
-        return 3 if self.ceiling else 2
+        return 3 if self.ceiling or self.surface else 2
 
     def floor(self) -> Any:
         """The shapely polygon that nodes lie in, or None for a plain box."""
-        if self.box and not (self.holes or self.walls):
+        if not self.polygon and not (self.holes or self.walls):
             return None
         import shapely
 
@@ -126,6 +157,7 @@ class Links(Section):
     nearest: Count | None = Field(None, description="Link each node to this many nearest ones.")
     loss: Annotated[Share, Field(lt=1)] = 0.0
     through_walls: bool = True
+    line_of_sight: Sigma | None = Field(None, description="Terrain blocks antennas this high.")
 
 
 class Blocked(Section):
@@ -142,7 +174,7 @@ class Blocked(Section):
 
 class Outliers(Section):
     share: Share
-    max: Length | None = Field(None, description="They are uniform up to this; the diagonal.")
+    max: Length | None = Field(None, description="They are uniform up to this; the longest link.")
 
 
 class RangeNoise(Section):
@@ -157,6 +189,7 @@ class RangeNoise(Section):
 
 
 class Range(RangeNoise):
+    path: Literal["straight", "geodesic"] = "straight"
     blocked: Blocked | None = None
     outliers: Outliers | None = None
 

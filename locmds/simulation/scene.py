@@ -1,9 +1,9 @@
 """Draw trials from a scenario: the truth, and the batch that solvers see."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
 from locmds.models import noise
 from locmds.models.geometry import MODEL_OF, RANGE, predict, wrap
-from locmds.simulation.deployment import Site, deploy
+from locmds.simulation.deployment import Site, deploy, deploy_on
 from locmds.simulation.links import candidate_pairs, crosses_wall
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Scenario
+from locmds.surfaces.base import Surface
 
 _RANGE_LAWS: dict[str, Any] = {
     "gaussian": noise.Gaussian,
@@ -22,7 +23,17 @@ _RANGE_LAWS: dict[str, Any] = {
     "gamma": noise.Gamma,
 }
 # Each of these has its own random stream, so that changing one leaves the others' draws alone.
-_STREAMS = ("anchors", "sources", "survey", "loss", "headings", "blocked", "outliers", *MODEL_OF)
+_STREAMS = (
+    "anchors",
+    "sources",
+    "survey",
+    "loss",
+    "headings",
+    "blocked",
+    "outliers",
+    "heights",
+    *MODEL_OF,
+)
 
 
 @dataclass(frozen=True)
@@ -44,25 +55,36 @@ class Scene:
 def chunks(scenario: Scenario) -> list[range]:
     """The trials that are drawn together. The first chunks are short, for short studies.
 
-    Their bounds depend on nothing but the number of nodes, and each is drawn whole, so a trial is
-    the same however many are asked for.
+    Their bounds depend on nothing but the kind and size of the network, and each is drawn whole, so
+    a trial is the same however many are asked for.
     """
     size = 1 if scenario.nodes > 84 else min(2048, 2 ** int(np.log2(2**20 / scenario.nodes**2)))
+    if scenario.region.surface:  # a trial takes far longer there
+        size = min(size, 32)
     bounds = sorted({0, size // 16, *range(size // 2, scenario.trials + size, size)})
     return [range(first, after) for first, after in pairwise(bounds) if first < scenario.trials]
 
 
-def draw(scenario: Scenario, chunk: range) -> Scene:
+def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Scene:
     """The trials of one of the scenario's `chunks`."""
 
     def stream(name: str) -> np.random.Generator:
         return np.random.default_rng([scenario.seed, chunk.start, _STREAMS.index(name)])
 
-    site, trials, anchors = Site(scenario.region), len(chunk), scenario.anchors.size
-    placed = [
-        deploy(getattr(scenario, role), site, trials, stream(role))
-        for role in ("anchors", "sources")
-    ]
+    trials, anchors, spec = len(chunk), scenario.anchors.size, scenario.measurements.range
+    geodesic, terrain = bool(spec and spec.path == "geodesic"), surface
+    height_sigma = scenario.region.surface.height_sigma if scenario.region.surface else 0.0
+    roles = {"anchors": scenario.anchors, "sources": scenario.sources}
+    if surface:
+        surface = surface.for_geodesics() if geodesic else surface
+        placed = [deploy_on(nodes, surface, trials, stream(role)) for role, nodes in roles.items()]
+        if height_sigma:
+            up = surface.foot(placed[1].reshape(-1, 3))[1].reshape(placed[1].shape)
+            lift = stream("heights").normal(0, height_sigma, (*up.shape[:2], 1))
+            placed[1] += lift * (np.array([0, 0, 1]) if surface.level else up)
+    else:
+        site = Site(scenario.region)
+        placed = [deploy(nodes, site, trials, stream(role)) for role, nodes in roles.items()]
     positions = np.concatenate(placed, axis=1)
     known = positions.copy()
     known[:, anchors:, : 2 if scenario.sources.known_height else 3] = np.nan
@@ -76,13 +98,24 @@ def draw(scenario: Scenario, chunk: range) -> Scene:
         linked &= stream("loss").random(linked.shape) >= scenario.links.loss
     if not scenario.links.through_walls:
         linked &= ~crosses_wall(site, pairs, positions)
+    distances = predict(RANGE, pairs, positions)
+    if surface:
+        trial, row = np.nonzero(linked)
+        ends = positions[trial, pairs[row].T]
+        if geodesic:
+            distances[linked] = surface.geodesics(*ends).length
+        if (mast := scenario.links.line_of_sight) is not None:
+            linked[trial, row] = ~cast(Any, terrain).hides(*(ends + np.array([0, 0, mast])))
+        linked &= distances < (scenario.links.radius or np.inf)
+        distances[~linked] = 1.0
 
     readings: dict[str, Readings] = {}
     heading, told = np.zeros(positions.shape[:2]), np.full(positions.shape[:2], np.nan)
-    if spec := scenario.measurements.range:
+    if spec:
         law = _range_law(spec)
-        value = law.sample(predict(RANGE, pairs, positions), stream("range"))
-        _spoil(value, spec, site, pairs, positions, stream("blocked"), stream("outliers"))
+        value = law.sample(distances, stream("range"))
+        crossed = partial(crosses_wall, site, pairs, positions) if not surface else None
+        _spoil(value, spec, crossed, distances, stream("blocked"), stream("outliers"))
         value[~linked] = np.nan
         readings["range"] = Readings(pairs, value, law)
     if aoa := scenario.measurements.aoa:
@@ -99,7 +132,9 @@ def draw(scenario: Scenario, chunk: range) -> Scene:
             value[~heard] = np.nan
             readings[kind] = Readings(links, value, _angle_law(aoa))
 
-    as_drawn = Batch(scenario.ids, known, told, readings, scenario.anchors.sigma)
+    as_drawn = Batch(
+        scenario.ids, known, told, readings, scenario.anchors.sigma, surface, geodesic, height_sigma
+    )
     return Scene(positions, heading, _as_assumed(as_drawn, scenario), as_drawn)
 
 
@@ -112,9 +147,8 @@ def _sightings(aoa: Aoa, pairs: Array, linked: Array, anchors: int) -> tuple[Arr
 def _spoil(
     ranges: Array,
     spec: Range,
-    site: Site,
-    pairs: Array,
-    positions: Array,
+    crossed: Any,
+    distances: Array,
     for_blocking: np.random.Generator,
     for_outliers: np.random.Generator,
 ) -> None:
@@ -122,11 +156,11 @@ def _spoil(
     if blocked := spec.blocked:
         bias = for_blocking.uniform(blocked.bias[0], blocked.bias[1], ranges.shape)
         if blocked.share is None:
-            ranges += bias * crosses_wall(site, pairs, positions)
+            ranges += bias * crossed()
         else:
             ranges += bias * (for_blocking.random(ranges.shape) < blocked.share)
     if outliers := spec.outliers:
-        wild = for_outliers.uniform(0, outliers.max or site.diagonal, ranges.shape)
+        wild = for_outliers.uniform(0, outliers.max or distances.max(), ranges.shape)
         np.copyto(ranges, wild, where=for_outliers.random(ranges.shape) < outliers.share)
 
 

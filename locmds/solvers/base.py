@@ -11,7 +11,7 @@ from locmds.core.batch import Batch
 class Solver(ABC):
     """A frozen dataclass whose fields are its options in a scenario."""
 
-    # Each entry lists kinds of reading, of which the solver needs at least one.
+    # Each entry lists kinds of reading, or "surface", of which the solver needs at least one.
     needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
     batched: ClassVar[bool] = True  # whether it gains from many trials at once
@@ -24,5 +24,9 @@ class Solver(ABC):
         """Why the solver cannot work on these kinds of reading, if it cannot."""
         for choices in self.needs:
             if not any(kind in kinds for kind in choices):
-                return f"needs {' or '.join(choices)} readings"
+                return (
+                    "needs a surface"
+                    if "surface" in choices
+                    else f"needs {' or '.join(choices)} readings"
+                )
         return None

@@ -2,7 +2,7 @@
 anchors."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,14 +31,18 @@ def range_pairs(batch: Batch) -> Pairs:
     return Pairs(batch.nodes, readings.links, value, first_weights(batch)["range"])
 
 
+def plan_pairs(batch: Batch) -> tuple[Pairs, int]:
+    """The ranges and the dimension to lay them out in: the plan view, if all heights are known."""
+    pairs = range_pairs(batch)
+    if batch.dim == 2 or batch.unknown[:, 2].any():
+        return pairs, batch.dim
+    rise = np.diff(batch.known[:, pairs.links, 2], axis=2)[:, :, 0]
+    return replace(pairs, value=np.sqrt(np.maximum(pairs.value**2 - rise**2, 0))), 2
+
+
 def map_ranges(batch: Batch, embed: Callable[[Array, int], Array]) -> Array:
     """Positions from `embed(matrices, dim)`, applied to each group of linked nodes on its own."""
-    pairs, known = range_pairs(batch), batch.known
-    dim = batch.dim
-    if dim == 3 and not batch.unknown[:, 2].any():  # all heights are known: solve the plan view
-        rise = np.diff(known[:, pairs.links, 2], axis=2)[:, :, 0]
-        level = np.sqrt(np.maximum(pairs.value**2 - rise**2, 0))
-        pairs, dim = Pairs(pairs.points, pairs.links, level, pairs.weight), 2
+    (pairs, dim), known = plan_pairs(batch), batch.known
     positions = np.nan_to_num(known)
     for nodes, anchors, matrices in _stacks(batch, pairs):
         fixed = known[:, nodes[:, :anchors], :dim].reshape(len(matrices), anchors, dim)

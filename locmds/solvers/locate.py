@@ -22,7 +22,9 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
     `solver` is a name, {name: {option: value}}, "package.module:function" or a function.
     """
     label, method = make_solver(solver)
-    if objection := method.objection(network.readings, network.dim):
+    if objection := method.objection(
+        [*network.readings, *["surface"] * bool(network.surface)], network.dim
+    ):
         raise InputError(f"solver {label} {objection}")
     batch, epochs = to_batch(network)
     if isinstance(method, MaximumLikelihood):

@@ -9,6 +9,7 @@ from locmds.errors import InputError, suggestion
 from locmds.solvers.base import Solver
 from locmds.solvers.classical_mds import ClassicalMds
 from locmds.solvers.custom import Custom
+from locmds.solvers.gmds import Gmds
 from locmds.solvers.ml import MaximumLikelihood
 from locmds.solvers.nonmetric_mds import NonmetricMds
 from locmds.solvers.smacof import Smacof
@@ -19,6 +20,7 @@ SOLVERS: dict[str, Any] = {
     "smacof": Smacof,
     "nonmetric_mds": NonmetricMds,
     "super_mds": SuperMds,
+    "gmds": Gmds,
     "ml": MaximumLikelihood,
 }
 

@@ -1,16 +1,23 @@
 """Starts for maximum likelihood, made from the readings alone."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.likelihood.build import state_of, with_best_headings
+from locmds.likelihood.build import likelihood, state_of, with_best_headings
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.search import keep_better
 from locmds.mds.classical import rough_coordinates
 from locmds.solvers.classical_mds import map_ranges
 from locmds.solvers.edges import Pooling, edge_problem, solve_edges
+from locmds.solvers.grown import grown_map
 from locmds.solvers.headings import common_frame_edges
+from locmds.solvers.surface_starts import by_candidates, through_plane
+
+Start = Callable[[Batch], Array]
 
 
 def first_minimum(batch: Batch, problem: Problem) -> tuple[Array, Array]:
@@ -18,22 +25,80 @@ def first_minimum(batch: Batch, problem: Problem) -> tuple[Array, Array]:
     linear = _from_bearings(batch)
     if linear is not None and not np.isnan(linear).any():
         return problem.minimise(with_best_headings(problem, state_of(batch, linear)))
-    mapped = _range_map(batch)
+    first, *others = _starts(batch, problem)
+    mapped = first(batch)
     state, cost = problem.minimise(with_best_headings(problem, state_of(batch, mapped)))
+
+    def retry(trials: Array, positions: Array) -> None:
+        start = state_of(batch.take(trials), positions)
+        state[trials], cost[trials] = keep_better(
+            problem.take(trials), state[trials], cost[trials], start
+        )
+
     if linear is not None:
-        start = state_of(batch, np.where(np.isnan(linear), mapped, linear))
-        state, cost = keep_better(problem, state, cost, start)
-    # Where the map was far from the minimum, its thinnest direction may have been mostly noise.
-    positions = problem.layout.positions(state)
-    moves = np.einsum("tnd,tnd->tn", positions - mapped, positions - mapped)
-    doubtful = np.flatnonzero(moves.max(axis=1) > (0.08 * batch.size) ** 2)
+        retry(np.arange(batch.trials), np.where(np.isnan(linear), mapped, linear))
+    doubtful, flat = _flattened(batch, mapped, problem.layout.positions(state))
     if len(doubtful):
-        doubtful, flat = _flattened(batch, doubtful, positions[doubtful])
-    if len(doubtful):
-        start = state_of(batch.take(doubtful), flat)
-        better = keep_better(problem.take(doubtful), state[doubtful], cost[doubtful], start)
-        state[doubtful], cost[doubtful] = better
+        retry(doubtful, flat)
+    confirmed = np.zeros(batch.trials, int)
+    for start in others:
+        trials = np.flatnonzero(~_plausible(batch, problem, cost) & (confirmed < 2))
+        if not len(trials):
+            break
+        start_state = with_best_headings(
+            problem.take(trials), state_of(batch.take(trials), start(batch.take(trials)))
+        )
+        other, other_cost = problem.take(trials).minimise(start_state)
+        # A minimum that other starts reach again is believed, however badly it fits.
+        before, after = cost[trials].sum(axis=1), other_cost.sum(axis=1)
+        same = np.abs(after - before) <= 1e-3 * before + 1e-9
+        confirmed[trials] = np.where(
+            same, confirmed[trials] + 1, confirmed[trials] * (after > before)
+        )
+        better = (other_cost < cost[trials])[:, problem.layout.part_of]
+        state[trials], cost[trials] = (
+            np.where(better, other, state[trials]),
+            np.minimum(cost[trials], other_cost),
+        )
     return state, cost
+
+
+def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
+    ranges = batch.readings.get("range")
+    if ranges is None:
+        yield _scattered
+        return
+    sources = int((~batch.is_anchor).sum())
+    between = ranges.present[:, ~batch.is_anchor[ranges.links].any(axis=1)].sum(axis=1).min()
+    if surface := batch.surface:
+        for attempt in range(8):
+            if not surface.level or attempt == 2:
+                yield partial(by_candidates, surface=surface, attempt=attempt)
+            start = partial(grown_map, attempt=attempt - 1) if attempt else _range_map
+            yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))
+        return
+    complete = ranges.present.sum(axis=1).min() >= 0.9 * batch.nodes * (batch.nodes - 1) / 2
+    if complete or not between or sources <= 100 or between > 20 * sources:
+        yield _range_map
+    if between and not complete:
+        yield from (partial(grown_map, attempt=attempt) for attempt in range(6))
+
+
+def _plausible(batch: Batch, problem: Problem, cost: Array) -> Array:
+    """Whether each trial fits as well as its stated noise leads one to expect."""
+    if any(readings.noise is None for readings in batch.readings.values()):
+        return np.asarray(cost.sum(axis=1) < 1e-12)
+    layout = problem.layout
+    unknowns = len(layout.unknowns) - (layout.movable.sum() if batch.surface else 0)
+    spare = np.maximum(
+        np.count_nonzero(problem.weight[:, layout.row_part >= 0], axis=1) - unknowns, 1
+    )
+    return np.asarray(cost.sum(axis=1) < spare + 2 * np.sqrt(2 * spare))
+
+
+def _planar(batch: Batch, start: Start) -> Array:
+    problem = likelihood(batch)
+    return problem.layout.positions(problem.minimise(state_of(batch, start(batch)))[0])
 
 
 def _from_bearings(batch: Batch) -> Array | None:
@@ -45,20 +110,35 @@ def _from_bearings(batch: Batch) -> Array | None:
     return solve_edges(edge_problem(edges, rooted.unknown, batch.size), rooted.known)
 
 
+def _nudge(batch: Batch) -> Array:
+    return np.asarray(
+        np.random.default_rng(0).normal(0, 1e-3 * batch.size, batch.unknown.shape) * batch.unknown
+    )
+
+
 def _range_map(batch: Batch) -> Array:
     """Classical MDS, nudged so that no node starts on a saddle in the plane of its neighbours."""
-    nudge = np.random.default_rng(0).normal(0, 1e-3 * batch.size, batch.unknown.shape)
-    if "range" in batch.readings:
-        return map_ranges(batch, rough_coordinates) + nudge * batch.unknown
-    return np.where(batch.unknown, 100 * nudge, batch.known)
+    return map_ranges(batch, rough_coordinates) + _nudge(batch)
 
 
-def _flattened(batch: Batch, trials: Array, positions: Array) -> tuple[Array, Array]:
-    """The trials whose network is thin, pressed flat so that its anchors choose each node's
-    side."""
-    centred = positions - positions.mean(axis=1, keepdims=True)
+def _scattered(batch: Batch) -> Array:
+    return np.where(batch.unknown, batch.middle + 100 * _nudge(batch), batch.known)
+
+
+def _flattened(batch: Batch, mapped: Array, positions: Array) -> tuple[Array, Array]:
+    """Where the map was far from the minimum, its thinnest direction may have been mostly noise.
+
+    Returns those trials, pressed flat so that the anchors choose each node's side.
+    """
+    moves = np.einsum("tnd,tnd->tn", positions - mapped, positions - mapped).max(axis=1)
+    trials = np.flatnonzero(
+        (moves > (0.08 * batch.size) ** 2) & (batch.nodes <= 200) & (not batch.surface)
+    )
+    centred = positions[trials] - positions[trials].mean(axis=1, keepdims=True)
     spreads, axes = np.linalg.eigh(centred.mT @ centred)
     normal = axes[:, None, :, 0]
-    flat = positions - 0.99 * np.vecdot(centred, normal)[:, :, None] * normal * batch.unknown
+    flat = (
+        positions[trials] - 0.99 * np.vecdot(centred, normal)[:, :, None] * normal * batch.unknown
+    )
     thin = spreads[:, 0] < 0.25 * spreads[:, -1]
     return trials[thin], flat[thin]

@@ -40,7 +40,7 @@ class Score:
 
 
 def score_chunk(point: Point, chunk: range) -> dict[str, Score]:
-    scene = draw(point.scenario, chunk)
+    scene = draw(point.scenario, chunk, point.surface)
     if (left := point.scenario.trials - chunk.start) < len(chunk):
         scene = scene.take(slice(left))
     best, outcomes = solve_all(point.solvers, scene.batch)
@@ -58,7 +58,7 @@ def solve_all(solvers: dict[str, Solver], batch: Batch) -> tuple[Estimates, dict
     reference = _attempt(MaximumLikelihood().estimate, batch, True)
     outcomes = {}
     for label, solver in solvers.items():
-        if solver == MaximumLikelihood():
+        if isinstance(solver, MaximumLikelihood) and solver.is_default_on(batch):
             outcomes[label] = reference
         elif isinstance(solver, MaximumLikelihood):
             outcomes[label] = _attempt(solver.estimate, batch, True)

@@ -7,9 +7,10 @@ import numpy as np
 from locmds.core.estimate import Estimates
 from locmds.io.scenarios import Point
 from locmds.numerics.procrustes import procrustes
-from locmds.plot.network import NetworkView, plot_network
+from locmds.plot.network import NetworkView
 from locmds.plot.study import plot_cdf, plot_rmse
 from locmds.plot.style import save
+from locmds.plot.surface import plot_on
 from locmds.simulation.deployment import Site
 from locmds.simulation.scene import chunks, draw
 from locmds.study.chunk import solve_all
@@ -27,15 +28,17 @@ def draw_figures(study: Study, folder: Path) -> None:
     figures = {
         "rmse": plot_rmse(study.summary, keys, study.scenario.title, metric),
         "cdf": plot_cdf(study.errors[middle], where),
-        "network": plot_network(*_first_trial(point, where)),
+        "network": plot_on(*_first_trial(point, where), point.surface),
     }
     for name, figure in figures.items():
         save(figure, folder / f"{name}.png", folder / f"{name}.pdf")
 
 
 def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
-    scene = draw(point.scenario, chunks(point.scenario)[0]).take(slice(1))
-    label = "ml" if "ml" in point.solvers else list(point.solvers)[-1]
+    scene = draw(point.scenario, chunks(point.scenario)[0], point.surface).take(slice(1))
+    label = next(
+        (name for name in ("ml", "gmds") if name in point.solvers), list(point.solvers)[-1]
+    )
     batch = scene.batch
     found: Estimates = solve_all({label: point.solvers[label]}, batch)[1][label].estimates
     positions, covariance, other = found.positions[0], found.covariance[0], found.other[0]
@@ -44,7 +47,7 @@ def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
         positions, other = fit.apply(positions), fit.apply(other)
         covariance = fit.rotation.T @ covariance @ fit.rotation
     links = np.concatenate([r.links[~np.isnan(r.value[0])] for r in batch.readings.values()])
-    barriers = Site(point.scenario.region).barriers
+    barriers = [] if point.surface else Site(point.scenario.region).barriers
     view = NetworkView(
         batch.ids,
         positions,

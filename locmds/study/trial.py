@@ -30,6 +30,6 @@ def simulate(scenario: PathLike | Mapping[str, Any], trial: int = 0, point: int 
     if not 0 <= trial < chosen.trials:
         raise InputError(f"there is no trial {trial}; they run from 0 to {chosen.trials - 1}")
     chunk = next(chunk for chunk in chunks(chosen) if trial in chunk)
-    scene, lane = draw(chosen, chunk), trial - chunk.start
+    scene, lane = draw(chosen, chunk, points[point].surface), trial - chunk.start
     network = to_network(scene.batch, lane)
     return Trial(network, scene.positions[lane], scene.heading[lane], points[point].values)

@@ -1,0 +1,1 @@
+"""Surfaces that nodes lie on, behind one protocol."""
