@@ -40,7 +40,7 @@ def spread(chart: Chart, count: int, depth: Array | float = np.inf) -> tuple[Arr
     """Farthest-point samples and their rows. Early ones avoid a small `depth` from the boundary."""
     count = min(count, len(chart.areas))
     samples, rows = np.empty(count, np.int64), np.empty((count, len(chart.areas)), np.float32)
-    gap = from_vertices(chart, chart.areas.argmax(keepdims=True))
+    gap = from_vertices(chart, np.array([chart.areas.argmax()]))
     for k in range(count):
         samples[k] = np.minimum(gap, 3 * depth + 0.1 * gap).argmax()
         rows[k] = from_vertices(chart, samples[k : k + 1])

@@ -54,7 +54,7 @@ def match(
     levels = Levels(source, target, unit)
     part, whole = levels.source, levels.target
     best, *others = levels.layouts()
-    places, distortion = levels.every_vertex(levels.polished(best))
+    places, distortion = levels.every_vertex(best)
     overall = float(np.sqrt(np.average(distortion**2, weights=part.areas)))
 
     findings = [*_pieces(source, "source"), *_pieces(target, "target"), *_units(part, whole)]
@@ -76,7 +76,7 @@ def match(
     rows = row_of[source.vertex_of]
 
     def as_given(values: Array, missing: float) -> Array:
-        values = values[rows]
+        values = values.take(rows, axis=0)
         values[rows < 0] = missing
         return values
 

@@ -58,12 +58,20 @@ class Levels:
         self._tighten(layouts[0])
         layouts = [self._grown(layout.points, count) for layout in layouts]
         layouts = self._best(layouts, FINALISTS)
-        self._tighten(layouts[0])
-        return layouts
+        best, *others = layouts
+        self._tighten(best)
+        small = max(len(self.source.areas), len(self.target.areas)) <= EXACT_VERTICES
+        if small and np.isfinite(self.depth[0]) and best.stress < 5 * NOISE * self.reach:
+            return [self._settled(best), *others]
+        bar = 1.3 * best.stress + 3 * NOISE * self.reach
+        return self._best(
+            [self._polished(each) for each in layouts if each.stress < bar], FINALISTS
+        )
 
     def separation(self, first: Layout, second: Layout) -> float:
         """The root mean square distance between two layouts, to the nearest sample."""
-        gaps = self.stations.between[self._path(first), self._path(second)]
+        count = min(len(first.points.faces), len(second.points.faces))
+        gaps = self.stations.between[self._path(first)[:count], self._path(second)[:count]]
         return float(np.sqrt((gaps**2).mean()))
 
     def every_vertex(self, layout: Layout) -> tuple[Points, Array]:
@@ -118,21 +126,21 @@ class Levels:
         want = self.want.block(slice(count), count)
         return refine.together(self.target, self.stations, points, want, self.cap)
 
-    def polished(self, layout: Layout) -> Layout:
-        """Refine on the landmarks' own rows. A smooth part can slide at less cost than the error
-        of approximate distances, so a close fit of a part is finished on exact ones."""
+    def _polished(self, layout: Layout) -> Layout:
         count = len(layout.points.faces)
-        want, cap = self.want.block(slice(count), count), self.cap
+        want = self.want.block(slice(count), count)
         rows = partial(distances.from_points, self.target)
-        small = max(len(self.source.areas), len(self.target.areas)) <= EXACT_VERTICES
-        if small and np.isfinite(self.depth[0]) and layout.stress < 5 * NOISE * self.reach:
-            count = min(count, EXACT_LANDMARKS)
-            landmarks = self.landmarks[:count]
-            between = self.exact_source(at_vertices(self.source, landmarks))[:, landmarks]
-            want = wanted(between, self.depth[landmarks], self.depth[landmarks], self.reach)
-            rows, cap = self.exact_target, NOISE * self.reach
-        start = Points(*(part[:count] for part in layout.points))
-        return refine.together(self.target, rows, start, want, cap)
+        return refine.together(self.target, rows, layout.points, want, self.cap)
+
+    def _settled(self, layout: Layout) -> Layout:
+        """A smooth part can slide at less cost than the error of approximate distances, so a
+        close fit of a part is finished on exact ones. Its stress stays comparable with rivals'."""
+        landmarks = self.landmarks[:EXACT_LANDMARKS]
+        between = self.exact_source(at_vertices(self.source, landmarks))[:, landmarks]
+        want = wanted(between, self.depth[landmarks], self.depth[landmarks], self.reach)
+        start = Points(*(part[:EXACT_LANDMARKS] for part in layout.points))
+        settled = refine.together(self.target, self.exact_target, start, want, NOISE * self.reach)
+        return Layout(settled.points, layout.stress)
 
     def _tighten(self, best: Layout) -> None:
         """Shortfalls beyond the general level of error are taken for paths that were cut off."""
