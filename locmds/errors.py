@@ -13,3 +13,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def listed(names: Iterable[object], count: int | None = None) -> str:
+    """The first five names; or, with the `count` of all, the names that are given."""
+    names = list(names)
+    names, count = (names, count) if count else (names[:5], len(names))
+    return ", ".join(map(str, names)) + (
+        f" and {count - len(names)} more" if count > len(names) else ""
+    )

@@ -21,7 +21,7 @@ def cramer_rao(batch: Batch, positions: Array, heading: Array, scored: Array) ->
     else:
         bound = _after_rigid_fit(problem, state, scored, Freedom.of(batch))
     exact = all(r.noise and not np.any(r.noise.sigma) for r in batch.readings.values())
-    return np.zeros_like(bound) if exact and not batch.anchor_sigma else bound
+    return np.zeros_like(bound) if exact and not np.any(batch.anchor_sigma) else bound
 
 
 def _after_rigid_fit(problem: Problem, state: Array, scored: Array, freedom: Freedom) -> Array:

@@ -39,18 +39,20 @@ class Freedom:
         return frame[:, which], axes
 
 
-def choose_frame(problem: Problem, positions: Array) -> Array:
-    """Nodes (trials, d + 1) to span the frame: well linked, connected and far apart."""
+def choose_frame(problem: Problem, positions: Array, named: tuple[int, ...] = ()) -> Array:
+    """Nodes (trials, d + 1) to span the frame: those named, then well-linked ones far apart."""
     layout, trials = problem.layout, np.arange(len(positions))
     degree = layout.count_at_nodes(problem.weight > 0)
     group = connected_groups(layout.links, problem.weight, np.ones(layout.nodes, bool))
-    frame = [degree.argmax(axis=1)]
+    frame = [np.full(len(trials), named[0]) if named else degree.argmax(axis=1)]
     degree *= group == group[trials, frame[0]][:, None]
     sturdy = degree >= 0.6 * degree.max(axis=1, keepdims=True)
     rest = positions - positions[trials, frame[0]][:, None]
     for _ in range(layout.dim):
         reach = np.linalg.norm(rest, axis=2)
         frame.append((reach * np.where(sturdy, 1, 1e-3 * (degree > 0))).argmax(axis=1))
+        if len(named) >= len(frame):
+            frame[-1][:] = named[len(frame) - 1]
         axis = rest[trials, frame[-1]] / (reach[trials, frame[-1], None] + 1e-300)
         rest = rest - np.vecdot(rest, axis[:, None])[:, :, None] * axis[:, None]
     return np.stack(frame, axis=1)
@@ -85,5 +87,5 @@ def move(problem: Problem, state: Array, alignment: Alignment) -> Array:
     layout, state = problem.layout, state.copy()
     layout.positions(state)[:] = alignment.apply(layout.positions(state))
     turn = np.arctan2(alignment.rotation[:, 0, 1], alignment.rotation[:, 0, 0])
-    layout.offsets(state)[:, layout.free_offsets] += turn[:, None]
+    layout.offsets(state)[:, layout.free_headings] += turn[:, None]
     return state

@@ -19,6 +19,18 @@ def errors(positions: Array, truth: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("...d,...d->...", miss, miss)))
 
 
+def report(positions: Array, truth: Array) -> str:
+    """The errors in words, over the nodes and coordinates that have a truth."""
+    scored = np.isfinite(truth).all(axis=1)
+    error = errors(positions[scored, : truth.shape[1]], truth[scored])
+    error = error[np.isfinite(error)]
+    text = f"{len(error)} of {scored.sum()} placed"
+    if len(error):
+        median, p95 = np.percentile(error, [50, 95])
+        text += f", RMSE {np.sqrt(np.mean(error**2)):.4g} m, median {median:.4g} m, p95 {p95:.4g} m"
+    return text
+
+
 @dataclass(frozen=True)
 class Distribution:
     """Values of zero or more, in bins 0.05 % wide. Only bins that are hit are kept."""

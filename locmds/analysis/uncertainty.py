@@ -49,7 +49,7 @@ def _with_curvature(problem: Problem, state: Array, loose: Array) -> Problem:
     sigma. That is taken as the variance across it.
     """
     layout = problem.layout
-    rows = (layout.model == RANGE) & loose[:, layout.links].any(axis=2)
+    rows = layout.ranging & loose[:, layout.links].any(axis=2)
     length = np.maximum(problem.predicted(state), 1e-3 * layout.size)
     return replace(
         problem, spring=np.ascontiguousarray(rows * np.sqrt(problem.weight) / (4 * length))

@@ -4,30 +4,37 @@ from dataclasses import replace
 
 import numpy as np
 
+from locmds.analysis.consistency import by_link_radius, inconsistent
 from locmds.analysis.frame import Freedom, choose_frame, into_frame, move, pinned
 from locmds.analysis.uncertainty import uncertainty
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.likelihood.build import heading_nodes
-from locmds.likelihood.problem import Problem
+from locmds.likelihood.noise_fit import Fit
 from locmds.likelihood.search import AS_GOOD, Rivals
+from locmds.likelihood.statistics import widening
 from locmds.models.geometry import wrap
 from locmds.numerics.procrustes import procrustes
 
 
-def verdicts(
-    batch: Batch, problem: Problem, state: Array, rivals: Rivals, calibrated: Array
-) -> Estimates:
-    """`calibrated` (trials,) says whether the problem's weights are true inverse variances."""
+def verdicts(batch: Batch, fit: Fit, rivals: Rivals) -> Estimates:
+    problem, state, calibrated = fit.problem, fit.state, fit.freedom > 0
+    if batch.link_radius:
+        state, rivals = by_link_radius(batch, fit, rivals)
     layout, other = problem.layout, rivals.position
     if not batch.is_anchor.any():
-        freedom, frame = Freedom.of(batch), choose_frame(problem, layout.positions(state))
+        freedom, frame = (
+            Freedom.of(batch),
+            choose_frame(problem, layout.positions(state), batch.frame),
+        )
         alignment = into_frame(layout.positions(state), frame, freedom)
         state, other = move(problem, state, alignment), alignment.apply(other)
         problem = pinned(problem, state, frame, freedom)
     (covariance, offset_variance, _), placed = uncertainty(problem, state)
     positions = layout.positions(state).copy()
+    if problem.bounds:
+        positions += problem.trespass(state)[0]
 
     ambiguous = placed & (rivals.excess < AS_GOOD)
     if ambiguous.any():  # a rival inside the node's own error ellipse is no second position
@@ -36,22 +43,30 @@ def verdicts(
         spread *= calibrated[np.nonzero(ambiguous)[0]]
         ambiguous[ambiguous] = np.vecdot(gap, gap) ** 2 > 4 * spread
     status = np.full(placed.shape, Status.UNIQUE.code, np.int8)
-    status[ambiguous], status[~placed] = Status.AMBIGUOUS.code, Status.UNDERDETERMINED.code
+    contradicted = inconsistent(batch, fit)
+    ambiguous &= ~contradicted
+    status[ambiguous], status[contradicted] = Status.AMBIGUOUS.code, Status.INCONSISTENT.code
+    status[~placed] = Status.UNDERDETERMINED.code
+    if batch.is_anchor.any():
+        covariance += fit.offset_covariance
+    if np.isfinite(fit.freedom).any():
+        wider = widening(fit.freedom)[:, None]
+        covariance, offset_variance = covariance * wider[..., None, None], offset_variance * wider
     status[:, batch.is_anchor] = Status.ANCHOR.code
     positions[~placed] = covariance[~placed] = np.nan
     covariance[~calibrated[:, None] & ~batch.is_anchor] = np.nan
 
     heading, heading_variance = batch.heading.copy(), np.full(batch.heading.shape, np.nan)
-    if layout.free_offsets.any():
-        nodes = heading_nodes(batch)[layout.free_offsets[1:]]
-        variance = offset_variance[:, layout.free_offsets]
+    if layout.free_headings.any():
+        nodes = heading_nodes(batch)[np.flatnonzero(layout.free_headings) - 1]
+        variance = offset_variance[:, layout.free_headings]
         found = placed[:, nodes] & (variance < 10)
         heading[:, nodes] = np.where(
-            found, wrap(layout.offsets(state)[:, layout.free_offsets]), np.nan
+            found, wrap(layout.offsets(state)[:, layout.free_headings]), np.nan
         )
         heading_variance[:, nodes] = np.where(found & calibrated[:, None], variance, np.nan)
     other = np.where(ambiguous[:, :, None], other, np.nan)
-    return Estimates(positions, covariance, status, other, heading, heading_variance)
+    return Estimates(positions, covariance, status, other, heading, heading_variance, fit)
 
 
 def judged_by(best: Estimates, batch: Batch, positions: Array) -> Estimates:

@@ -20,9 +20,11 @@ from locmds.cli.common import (
 from locmds.errors import InputError
 
 if TYPE_CHECKING:
-    from locmds.arrays import Array
     from locmds.core.estimate import Estimate
     from locmds.core.network import Network
+    from locmds.io.places import Places
+
+_POSITIVE = Finite(min=0, min_open=True)
 
 
 def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, str]:
@@ -32,17 +34,36 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
     return {ours.strip().lower(): theirs for ours, _, theirs in pairs}
 
 
+def _ids(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
+
+
 @click.command()
 @click.argument("measurements", type=INPUT)
 @click.option("--nodes", type=INPUT, help="Anchors, known heights and known headings.")
-@click.option("--out", type=OUTPUT, help="File for the positions.  [default: standard output]")
+@click.option(
+    "--out", type=OUTPUT, help="Positions as .csv or .geojson.  [default: standard output]"
+)
+@click.option("--residuals", type=OUTPUT, help="File for every reading's residual and weight.")
 @click.option("--truth", type=INPUT, help="True positions to score against.")
 @click.option("--plot", type=OUTPUT, help="File for a figure of the result.")
 @click.option(
     "--solver", default="ml", show_default=True, help="A name, or package.module:function."
 )
+@click.option(
+    "--loss",
+    type=click.Choice(["auto", "squared", "huber", "cauchy"]),
+    help="Of ml and gmds.  [default: auto]",
+)
 @click.option("--range-sigma", type=Finite(min=0), help="Metres.  [default: fitted]")
 @click.option("--angle-sigma", type=Finite(min=0), help="Degrees.  [default: fitted]")
+@click.option("--rss-sigma", type=Finite(min=0), help="Decibels.  [default: fitted]")
+@click.option(
+    "--tdoa-sigma", type=Finite(min=0), help="Of one arrival.  [default: the range sigma]"
+)
+@click.option("--anchor-sigma", type=Finite(min=0), help="Of each coordinate of an anchor.")
+@click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]")
+@click.option("--rss-exponent", type=_POSITIVE, help="Of the path loss.  [default: fitted]")
 @click.option("--range-unit", type=click.Choice(["m", "cm", "mm", "km", "ft"]))
 @click.option("--angle-unit", type=click.Choice(["deg", "rad"]))
 @click.option(
@@ -52,106 +73,120 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
     help="Counter-clockwise from +x, or clockwise from +y.",
 )
 @click.option("--columns", callback=_renames, help="The files' own names: from=node,range=dist.")
-@click.option("--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS.")
 @click.option(
-    "--cell-size",
-    type=Finite(min=0, min_open=True),
-    help="Of a surface that is a plain .npy array.",
+    "--anchors", callback=_ids, help="ID,ID,...: only these nodes are known; the rest are truth."
 )
+@click.option("--wide", is_flag=True, help="A column per anchor, and an epoch per row.")
+@click.option("--no-signal", type=float, multiple=True, help="A value that means no reading.")
+@click.option("--z-min", type=Finite(), help="No node is lower.")
+@click.option("--z-max", type=Finite(), help="No node is higher.")
+@click.option("--inside", help="A WKT polygon that holds every node.")
+@click.option("--link-radius", type=_POSITIVE, help="Nodes nearer than this always have a link.")
+@click.option(
+    "--frame", callback=_ids, help="Without anchors: the ids at the origin, on +x and at +y."
+)
+@click.option("--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS.")
+@click.option("--cell-size", type=_POSITIVE, help="Of a surface that is a plain .npy array.")
 @click.option(
     "--range-path",
     type=click.Choice(["straight", "geodesic"]),
-    default="straight",
-    show_default=True,
+    help="On a surface.  [default: straight]",
 )
-@click.option(
-    "--height-sigma", type=Finite(min=0), default=0.0, help="The error of the surface's heights."
-)
+@click.option("--height-sigma", type=Finite(min=0), help="The error of the surface's heights.")
 def locate(
     measurements: Path,
     nodes: Path | None,
     out: Path | None,
+    residuals: Path | None,
     truth: Path | None,
     plot: Path | None,
     solver: str,
+    loss: str | None,
     angles: str,
-    angle_sigma: float | None,
-    surface: str | None,
     cell_size: float | None,
-    **reading: Any,
+    **options: Any,
 ) -> None:
     """Find positions from a file of measurements."""
-    from locmds.io import networks
+    from locmds.io import results
+    from locmds.io.networks import read_network
+    from locmds.io.places import read_places
     from locmds.io.tables import write_table
     from locmds.solvers import locate as solving
 
-    keep_apart([measurements, nodes, truth, Path(surface) if surface else None], [out, plot])
+    options = {name: value for name, value in options.items() if value is not None}
+    keep_apart(
+        [measurements, nodes, truth, Path(options.get("surface", measurements))],
+        [out, residuals, plot],
+    )
     check_figures(plot)
     announce_compiling()
-    compass, angle_sigma = (
-        angles == "compass",
-        None if angle_sigma is None else math.radians(angle_sigma),
-    )
-    if surface:
+    if "angle_sigma" in options:
+        options["angle_sigma"] = math.radians(options["angle_sigma"])
+    if "surface" in options:
         from locmds.io.surfaces import read_surface
 
-        reading["surface"] = read_surface(surface, cell_size)
-    network = networks.read_network(
-        measurements, nodes, angle_sigma=angle_sigma, compass=compass, **reading
-    )
-    places = networks.read_places(truth, reading["columns"], timed=True) if truth else None
-    if places and not set(places.ids) & set(network.ids):
-        raise InputError(f"{truth}: none of its ids is in {measurements}")
-    estimate = solving.locate(network, solver)
-    write_table(out, networks.positions_table(estimate, compass))
+        options["surface"] = read_surface(options["surface"], cell_size)
+    compass = angles == "compass"
+    network = read_network(measurements, nodes, compass=compass, **options)
+    truth = truth or (nodes if "anchors" in options else None)
+    places = read_places(truth, options["columns"], timed=True) if truth else None
+    if places and (
+        not set(places.ids) & set(network.ids) or places.geographic != network.geographic
+    ):
+        raise InputError(
+            f"{truth}: it needs the ids of {measurements}, in the coordinates of the nodes"
+        )
+    geojson = out is not None and out.suffix.lower() in (".geojson", ".json")
+    if geojson and not network.geographic:
+        raise InputError(f"{out}: GeoJSON needs anchors in lat and lon")
 
+    estimate = solving.locate(network, {solver: {"loss": loss}} if loss else solver)
+    table = results.positions_table(estimate, compass)
+    if out and geojson:
+        results.write_geojson(out, table)
+    else:
+        write_table(out, table)
+    if residuals:
+        write_table(residuals, results.residuals_table(estimate, compass))
     counts = Counter(estimate.status)
     say(", ".join(f"{count} {status}" for status, count in counts.items()))
     for finding in estimate.findings:
         say(finding)
-    true = _score(estimate, networks.truth_for(estimate, places), network) if places else None
-    if plot:
-        _plot(plot, network, estimate, true, measurements.name)
+    if places or plot:
+        _score_and_plot(network, estimate, places, plot, measurements.name)
     if counts.keys() <= {"anchor", "underdetermined"}:
         say("No node could be placed.")
         sys.exit(1)
 
 
-def _score(estimate: "Estimate", truth: "Array", network: "Network") -> "Array":
-    """Report the errors, and return the truth in the estimate's frame."""
-    import numpy as np
-
-    from locmds.analysis.scores import aligned, errors
-
-    anchored, positions = bool(network.is_anchor.any()), estimate.positions[:, : truth.shape[1]]
-    truth = aligned(truth, positions, anchored)
-    scored = (estimate.status != "anchor") & np.isfinite(truth).all(axis=1)
-    error = errors(positions, truth)[scored]
-    error = error[np.isfinite(error)]
-    fitted = "" if anchored else ", after a rigid fit"
-    report = f"Against the truth{fitted}: {len(error)} of {scored.sum()} placed"
-    if len(error):
-        median, p95 = np.percentile(error, [50, 95])
-        report += (
-            f", RMSE {np.sqrt(np.mean(error**2)):.4g} m, median {median:.4g} m, p95 {p95:.4g} m"
-        )
-    say(report)
-    return truth
-
-
-def _plot(
-    path: Path, network: "Network", estimate: "Estimate", truth: "Array | None", title: str
+def _score_and_plot(
+    network: "Network", estimate: "Estimate", places: "Places | None", plot: Path | None, title: str
 ) -> None:
     import numpy as np
 
+    from locmds.analysis.scores import aligned, report
     from locmds.core.convert import to_batch
-    from locmds.plot.network import NetworkView
-    from locmds.plot.style import save
-    from locmds.plot.surface import plot_on
+    from locmds.io.places import truth_for
+    from locmds.solvers.geographic import LocalFrame
 
-    links = np.concatenate([readings.links for readings in to_batch(network)[0].readings.values()])
-    codes = np.array([status.code for status in estimate.status])
-    view = NetworkView(
-        estimate.ids, estimate.positions, estimate.covariance, codes, estimate.other, links, truth
+    in_metres = (
+        LocalFrame(network.known[network.is_anchor]).flat if network.geographic else np.asarray
     )
-    save(plot_on(view, title, network.surface), path)
+    positions, other, truth = in_metres(estimate.positions), in_metres(estimate.other), None
+    if places:
+        truth, anchored = in_metres(truth_for(estimate, places)), bool(network.is_anchor.any())
+        truth = aligned(truth, positions[:, : truth.shape[1]], anchored)
+        sources = estimate.status != "anchor"
+        fitted = "" if anchored else ", after a rigid fit"
+        say(f"Against the truth{fitted}: {report(positions[sources], truth[sources])}")
+    if plot:
+        from locmds.plot.network import NetworkView
+        from locmds.plot.style import save
+        from locmds.plot.surface import plot_on
+
+        codes, links = (
+            np.array([status.code for status in estimate.status]),
+            to_batch(network).ends[:, :2],
+        )
+        view = NetworkView(estimate.ids, positions, estimate.covariance, codes, other, links, truth)
+        save(plot_on(view, title, network.surface), plot)

@@ -53,7 +53,7 @@ def _as_text(summary: Mapping[str, Any]) -> str:
 @click.option("--overwrite", is_flag=True, help="Replace files that hold something else.")
 def simulate(scenario: Path, out: Path, trial: int, point: int, overwrite: bool) -> None:
     """Write one trial as nodes.csv, measurements.csv and truth.csv."""
-    from locmds.io.networks import write_network
+    from locmds.io.results import write_network
     from locmds.io.text import staged
     from locmds.study import trial as trials
 

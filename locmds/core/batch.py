@@ -1,14 +1,16 @@
 """Networks as solvers see them: arrays whose leading axis is the trial."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.core.bounds import Bounds
 from locmds.models.noise import NoiseLaw
+from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
 
 
@@ -19,6 +21,11 @@ class Readings:
     links: Array  # (m, 2) nodes: measured at the first, toward the second
     value: Array  # (trials, m), NaN where a trial lacks the reading
     noise: NoiseLaw | None  # None when no sigma was stated
+    # A TDoA is an arrival time on a clock that it shares with its reference: (m,) clock numbers.
+    clock: Array | None = None
+    repeats: Any = 1.0  # how many readings each value is the mean of
+    jitter: Any = 0.0  # the variance of that mean, as their scatter shows it
+    unrest: Any = 1.0  # that link's own scatter over the usual: a restless link is a doubtful one
 
     @cached_property
     def present(self) -> Array:
@@ -48,11 +55,15 @@ class Batch:
     ids: Sequence[Any]
     known: Array  # (trials, n, d), NaN where unknown; the same cells in every trial
     heading: Array  # (trials, n), likewise
-    readings: dict[str, Readings]  # by kind: "range", "azimuth", "local_azimuth", "elevation"
-    anchor_sigma: float = 0.0  # of each coordinate of an anchor
+    readings: dict[str, Readings]  # by kind, as in MODEL_OF
+    anchor_sigma: Any = 0.0  # of each coordinate of an anchor: a number, or (n,)
     surface: Surface | None = None
     geodesic: bool = False  # whether ranges run along the surface
     height_sigma: float = 0.0  # the error of the surface's heights
+    path_loss: PathLoss = field(default_factory=PathLoss)
+    bounds: Bounds | None = None
+    link_radius: float | None = None
+    frame: tuple[int, ...] = ()  # without anchors: the nodes at the origin, on +x, at +y and at +z
 
     @property
     def trials(self) -> int:
@@ -84,7 +95,7 @@ class Batch:
             if ranges.size:
                 return float(ranges[ranges.size // 2])
         anchors = self.known[0, self.is_anchor]
-        return (float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0) or 1.0
+        return (0.7 * float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0) or 1.0
 
     def with_origin(self) -> "Batch":
         """A batch without anchors, given a frame: its best-linked node is put at the origin, and
@@ -106,7 +117,9 @@ class Batch:
     def centred(self) -> tuple["Batch", Array]:
         """The batch about its middle, where floats are finest, and the shift that undoes that."""
         shift = self.middle * (self.surface is None)
-        return replace(self, known=self.known - shift), shift
+        shift[:] = shift[:1] if self.bounds else shift
+        bounds = self.bounds and replace(self.bounds, origin=shift[0, 0])
+        return replace(self, known=self.known - shift, bounds=bounds), shift
 
     def take(self, trials: Array | slice) -> "Batch":
         """The chosen trials."""

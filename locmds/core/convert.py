@@ -1,68 +1,140 @@
 """Between a user's network and the batch that solvers work on."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
-from locmds.core.network import Network
-from locmds.models.geometry import MODEL_OF, RANGE
+from locmds.core.network import SIGMA_OF, Network
+from locmds.core.repeats import pool_repeats
+from locmds.models.geometry import ANGLES, MODEL_OF
 from locmds.models.noise import Gaussian, VonMises, depends_on_distance
 
 
-def to_batch(network: Network) -> tuple[Batch, list[Any] | None]:
-    """A batch of one trial, and each of its nodes' epoch.
+class Origin(NamedTuple):
+    """Where a network's readings of one kind went."""
+
+    rows: Array  # of the network
+    pool: Array  # the batch's reading that each one is part of
+    kept: Array  # False for a repeat that was set aside
+
+
+@dataclass(frozen=True)
+class Conversion:
+    batch: Batch
+    epochs: list[Any] | None  # of each of the batch's nodes
+    ends: Array  # the network's links and their TDoA references (m, 3), as the batch's nodes
+    origins: dict[str, Origin]
+
+
+def to_batch(network: Network) -> Conversion:
+    """A batch of one trial.
 
     With epochs, a node that is not an anchor becomes one node for each epoch that names it.
     """
-    links, nodes, epochs = network.links, np.arange(len(network.ids)), None
+    ends = np.column_stack(
+        [network.links, network.links[:, 1] if network.ref is None else network.ref]
+    )
+    nodes, epochs, when = np.arange(len(network.ids)), None, np.zeros(len(ends), np.int64)
     if network.epoch is not None:
         labels = {epoch: k for k, epoch in enumerate(dict.fromkeys(network.epoch), 1)}
         when = np.fromiter(map(labels.__getitem__, network.epoch), np.int64)
-        keys = np.where(network.is_anchor[links], 0, when[:, None]) * len(nodes) + links
-        timeless = nodes[
-            network.is_anchor | (np.bincount(links.ravel(), minlength=len(nodes)) == 0)
-        ]
-        copies = np.union1d(keys, timeless)
-        when, nodes = np.divmod(copies, len(nodes))
+        keys = np.where(network.is_anchor[ends], 0, when[:, None]) * len(nodes) + ends
+        unused = np.bincount(ends.ravel(), minlength=len(nodes)) == 0
+        copies = np.union1d(keys, nodes[network.is_anchor | unused])
         names = [None, *labels]
-        links, epochs = copies.searchsorted(keys), [names[k] for k in when]
-    readings = {}
+        epochs = [names[k] for k in copies // len(nodes)]
+        ends, nodes = copies.searchsorted(keys), copies % len(nodes)
+    readings, origins = {}, {}
     for kind, column in network.readings.items():
-        rows, sigma = ~np.isnan(column), network.sigma_of(kind)
-        law = Gaussian if MODEL_OF[kind] == RANGE else VonMises
-        noise = None if sigma is None else law(sigma[rows] if sigma.ndim else float(sigma))
-        readings[kind] = Readings(links[rows], column[None, rows], noise)
-    ids = [network.ids[node] for node in nodes]
-    known, heading = network.known[None, nodes], network.headings[None, nodes]
-    ground = network.surface, network.range_path == "geodesic", network.height_sigma
-    return Batch(ids, known, heading, readings, network.anchor_sigma, *ground), epochs
+        rows, sigma = np.flatnonzero(~np.isnan(column)), getattr(network, SIGMA_OF[kind])
+        sigma = sigma if sigma is None or not sigma.ndim else sigma[rows]
+        readings[kind], pool, kept = _readings(kind, ends[rows], column[rows], sigma, len(nodes))
+        origins[kind] = Origin(rows, pool, kept)
+    ids = [network.ids[node] for node in nodes.tolist()]
+    batch = Batch(
+        ids,
+        network.known[None, nodes],
+        network.headings[None, nodes],
+        readings,
+        network.anchor_sigma[nodes],
+        network.surface,
+        network.range_path == "geodesic",
+        network.height_sigma,
+        network.path_loss,
+        network.bounds,
+        network.link_radius,
+        tuple(ids.index(node) for node in network.frame),
+    )
+    return Conversion(batch, epochs, ends, origins)
+
+
+def _readings(
+    kind: str, ends: Array, values: Array, sigma: Any, n: int
+) -> tuple[Readings, Array, Array]:
+    """`ends` has a third column for the reference of a TDoA."""
+    angular = MODEL_OF[kind] in ANGLES
+    law = VonMises if angular else Gaussian
+    keys = (np.sort(ends[:, :2]) if kind in ("range", "rss") else ends[:, :2]) @ [n, 1]
+    if kind == "tdoa":
+        keys = np.unique(keys, return_inverse=True)[1] * n + ends[:, 2]
+    pool, kept = np.arange(len(keys)), np.ones(len(keys), bool)
+    repeats: Any = 1.0
+    jitter: Any = 0.0
+    unrest: Any = 1.0
+    if not np.diff(np.sort(keys)).all():
+        each = None if sigma is None else np.broadcast_to(sigma, values.shape)
+        first, values, jitter, repeats, unrest, pool, kept = pool_repeats(
+            keys, values, each, angular
+        )
+        ends, sigma = ends[first], None if sigma is None else np.sqrt(jitter)
+    links, clock = np.ascontiguousarray(ends[:, :2]), None
+    if kind == "tdoa":  # each reference adds an arrival at time zero
+        _, first, clock = np.unique(ends[:, ::2] @ [n, 1], return_index=True, return_inverse=True)
+        links, clock = np.vstack([links, ends[first, ::2]]), np.append(clock, clock[first])
+        values = np.append(values, np.zeros(len(first)))
+        sigma, repeats, jitter, unrest = (
+            np.append(a, a[first]) if np.ndim(a) else a
+            for a in (sigma, repeats, jitter / 2, unrest)
+        )
+    noise = None if sigma is None else law(sigma if np.ndim(sigma) else float(sigma))
+    return Readings(links, values[None], noise, clock, repeats, jitter, unrest), pool, kept
 
 
 def to_network(batch: Batch, trial: int) -> Network:
     """One trial, with the readings of a link side by side in a row."""
-    keys, values, sigmas = {}, {}, {}
+    keys, values, sigmas, n = {}, {}, {}, batch.nodes
     for kind, readings in batch.readings.items():
-        rows = ~np.isnan(readings.value[trial])
-        values[kind] = readings.value[trial, rows]
-        key = readings.links[rows] @ [batch.nodes, 1]
-        keys[kind] = key + _repeat_number(key) * batch.nodes**2
+        rows, values[kind] = np.flatnonzero(readings.present[trial]), readings.value[trial]
+        if readings.clock is not None:  # a clock's last arrival is its reference
+            last = np.zeros(readings.clock.max() + 1, int)
+            last[readings.clock[rows]] = rows
+            rows = rows[rows != last[readings.clock[rows]]]
+            references = last[readings.clock]
+            values[kind], ref = (
+                values[kind] - values[kind][references],
+                readings.links[references[rows], 1],
+            )
+        values[kind], key = values[kind][rows], readings.links[rows] @ [n, 1]
+        keys[kind] = key + _repeat_number(key) * n**2
         if (law := readings.noise) and depends_on_distance(law):
             sigmas[kind] = law.information(np.maximum(values[kind], 0.05 * batch.size)) ** -0.5
         elif law:
             sigmas[kind] = law.sigma[rows] if np.ndim(law.sigma) else law.sigma
     table = np.unique(np.concatenate(list(keys.values())))
+    links = np.stack(np.divmod(table % n**2, n), axis=1)
     columns: dict[str, Any] = {}
     for kind, key in keys.items():
         rows = table.searchsorted(key)
         columns.setdefault(kind, np.full(len(table), np.nan))[rows] = values[kind]
-        name = "range_sigma" if kind == "range" else "angle_sigma"
+        if kind == "tdoa":
+            columns.setdefault("ref", links[:, 1].copy())[rows] = ref
         if np.ndim(sigmas.get(kind, 0)):
-            columns.setdefault(name, np.full(len(table), np.nan))[rows] = sigmas[kind]
+            columns.setdefault(SIGMA_OF[kind], np.full(len(table), np.nan))[rows] = sigmas[kind]
         elif kind in sigmas:
-            columns[name] = sigmas[kind]
-    links = np.stack(np.divmod(table % batch.nodes**2, batch.nodes), axis=1)
+            columns[SIGMA_OF[kind]] = sigmas[kind]
     network = Network(
         batch.known[trial],
         links,
@@ -71,9 +143,12 @@ def to_network(batch: Batch, trial: int) -> Network:
         surface=batch.surface,
         range_path="geodesic" if batch.geodesic else "straight",
         height_sigma=batch.height_sigma,
+        rss_p0=batch.path_loss.p0,
+        rss_exponent=batch.path_loss.exponent,
+        link_radius=batch.link_radius,
         **columns,
     )
-    network.ids = list(batch.ids)
+    network.ids, network.bounds = list(batch.ids), batch.bounds
     return network
 
 

@@ -34,6 +34,7 @@ class Estimates:
     other: Array  # the second position of an ambiguous node
     heading: Array
     heading_variance: Array
+    fit: Any = None  # the likelihood's `Fit` behind the verdicts
 
     @classmethod
     def bare(cls, positions: Array) -> "Estimates":
@@ -59,6 +60,12 @@ class Estimate:
     heading_sd: Array  # (n,), NaN where not estimated
     estimated_headings: bool = False
     epochs: list[Any] | None = None  # None for an anchor's row
+    geographic: bool = (
+        False  # positions are latitude, longitude[, altitude]; covariance is east, north[, up]
+    )
+    # A table with a row per reading: its link, kind, value, residual and weight (1 is full trust)
+    residuals: dict[str, Array] = field(default_factory=dict, repr=False)
+    noise: dict[str, float] = field(default_factory=dict)  # what was fitted, by name
     findings: list[str] = field(default_factory=list)
 
     @property

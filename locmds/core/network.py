@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from locmds.arrays import Array
+from locmds.core.bounds import Bounds
 from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
+from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
 
-KINDS = ("range", "azimuth", "local_azimuth", "elevation")
+SIGMA_OF = {
+    "range": "range_sigma",
+    **dict.fromkeys(("azimuth", "local_azimuth", "elevation"), "angle_sigma"),
+    "rss": "rss_sigma",
+    "tdoa": "tdoa_sigma",
+}
+KINDS = tuple(SIGMA_OF)
 
 
 class Network:
@@ -22,6 +30,8 @@ class Network:
     Each reading and `epoch` has an entry per link, with NaN for a missing reading. A sigma is one
     number or one per link; without it the noise is fitted. `dim` is needed only without anchors.
     On a `surface`, `range_path` is "straight" or "geodesic", and `height_sigma` is its map's error.
+    `tdoa_sigma` is of one arrival, and defaults to `range_sigma`. With `geographic`, coordinates
+    are (latitude, longitude[, altitude]) in degrees. docs/locate.md describes the other options.
 
     Afterwards `ids` lists the nodes, `known` (n, d) and `headings` (n,) hold what is known of
     them, and `links` (m, 2) holds indices into `ids`.
@@ -36,10 +46,23 @@ class Network:
         azimuth: ArrayLike | None = None,
         local_azimuth: ArrayLike | None = None,
         elevation: ArrayLike | None = None,
+        rss: ArrayLike | None = None,
+        tdoa: ArrayLike | None = None,
+        ref: Iterable[Any] | None = None,
         range_sigma: ArrayLike | None = None,
         angle_sigma: ArrayLike | None = None,
+        rss_sigma: ArrayLike | None = None,
+        tdoa_sigma: ArrayLike | None = None,
+        rss_p0: float | None = None,
+        rss_exponent: float | None = None,
         headings: Mapping[Any, float] | ArrayLike | None = None,
-        anchor_sigma: float = 0.0,
+        anchor_sigma: Mapping[Any, float] | ArrayLike = 0.0,
+        link_radius: float | None = None,
+        z_min: float | None = None,
+        z_max: float | None = None,
+        inside: Any = None,
+        frame: Sequence[Any] = (),
+        geographic: bool = False,
         epoch: Iterable[Hashable] | None = None,
         dim: int | None = None,
         surface: Surface | None = None,
@@ -49,29 +72,57 @@ class Network:
         given = dict(anchors) if isinstance(anchors, Mapping) else {}
         if anchors is not None and not isinstance(anchors, Mapping):
             given = dict(enumerate(anchors))
-        self.ids, self.links = _number_nodes(list(given), links)
-        place = (
-            {node: k for k, node in enumerate(self.ids)} if given or headings is not None else {}
-        )
+        refs = [] if ref is None else list(ref)
+        named = [node for node in dict.fromkeys(refs) if node is not None and node == node]
+        self.ids, self.links = _number_nodes(list(given), links, named)
+        place = {node: k for k, node in enumerate(self.ids)}
         self.known = _coordinates(
             given, place, len(self.ids), dim or (None if given or elevation is None else 3)
         )
         self.surface, self.range_path, self.height_sigma = surface, range_path, height_sigma
         self._settle_surface()
-        self.headings = _headings(headings, place, len(self.ids))
+        self.headings = _by_node("headings", headings, place, len(self.ids))
         self.range = self._column("range", range)
         self.azimuth = self._column("azimuth", azimuth)
         self.local_azimuth = self._column("local_azimuth", local_azimuth)
         self.elevation = self._column("elevation", elevation)
+        self.rss, self.tdoa = self._column("rss", rss), self._column("tdoa", tdoa)
+        self.ref = None if "tdoa" not in self.readings else self._references(refs, place)
         if not self.readings:
             raise InputError(f"the network has no readings: give one of {', '.join(KINDS)}")
         if "elevation" in self.readings and self.dim == 2:
             raise InputError("elevation readings need a 3-D network: give the anchors a z")
         self.range_sigma = self._sigma("range_sigma", range_sigma)
         self.angle_sigma = self._sigma("angle_sigma", angle_sigma)
-        if not 0 <= anchor_sigma < LARGEST_NUMBER:
-            raise InputError(f"anchor_sigma must be zero or more, not {anchor_sigma}")
-        self.anchor_sigma = float(anchor_sigma)
+        self.rss_sigma = self._sigma("rss_sigma", rss_sigma)
+        if tdoa_sigma is None and self.ref is not None:
+            tdoa_sigma = range_sigma
+        self.tdoa_sigma = self._sigma("tdoa_sigma", tdoa_sigma)
+        self.anchor_sigma = np.nan_to_num(
+            _by_node("anchor_sigma", anchor_sigma, place, len(self.ids))
+        )
+        sizes = {
+            "anchor_sigma": self.anchor_sigma.min() or None,
+            "rss_exponent": rss_exponent,
+            "link_radius": link_radius,
+        }
+        for name, size in sizes.items():
+            if size is not None and not 0 < size < LARGEST_NUMBER:
+                raise InputError(f"{name} must be positive, not {size}")
+        self.path_loss, self.link_radius = PathLoss(rss_p0, rss_exponent), link_radius
+        self.bounds, self.geographic = Bounds.of(z_min, z_max, inside, self.dim), geographic
+        self.frame = tuple(frame)
+        if self.frame and (self.is_anchor.any() or len(set(frame) & place.keys()) != len(frame)):
+            raise InputError(
+                "frame names different nodes (origin, on +x, at +y) of a network without anchors"
+            )
+        if (self.bounds or geographic) and (surface or not self.is_anchor.any()):
+            raise InputError("limits and geographic coordinates need anchors, and no surface")
+        if geographic and (odd := np.abs(self.known[:, :2]) > [90, 360]).any():
+            raise InputError(
+                f"anchor '{self.ids[odd.any(axis=1).argmax()]}' is no latitude and longitude; "
+                "are they swapped?"
+            )
         self.epoch = None if epoch is None else list(epoch)
         if self.epoch is not None and len(self.epoch) != len(self.links):
             raise InputError(f"epoch has {len(self.epoch)} entries for {len(self.links)} links")
@@ -93,9 +144,6 @@ class Network:
         """The columns that hold a reading, by kind."""
         columns = {kind: getattr(self, kind) for kind in KINDS}
         return {k: v for k, v in columns.items() if v is not None and not np.isnan(v).all()}
-
-    def sigma_of(self, kind: str) -> Array | None:
-        return self.range_sigma if kind == "range" else self.angle_sigma
 
     def __repr__(self) -> str:
         counts = f"{len(self.ids)} nodes, {self.is_anchor.sum()} anchors, {len(self.links)} links"
@@ -124,6 +172,17 @@ class Network:
                 raise InputError(f"anchor '{self.ids[low.argmax()]}' needs a z on this surface")
             self.known[low, 2] = self.surface.foot(np.nan_to_num(self.known[low]))[0][:, 2]
 
+    def _references(self, refs: list[Any], place: dict[Any, int]) -> Array:
+        if len(refs) != len(self.links):
+            raise InputError("tdoa readings need a ref for each link")
+        ref, used = (
+            np.array([place.get(node, -1) for node in refs]),
+            ~np.isnan(self.readings["tdoa"]),
+        )
+        if (bad := used & ((ref < 0) | (ref[:, None] == self.links).any(axis=1))).any():
+            raise InputError(f"the tdoa of link {bad.argmax()} needs a third node as its ref")
+        return np.where(used, ref, self.links[:, 1])
+
     def _column(self, name: str, values: ArrayLike | None) -> Array | None:
         if values is None:
             return None
@@ -142,7 +201,7 @@ class Network:
             self._column(name, sigma)
         for kind, column in self.readings.items():
             bad = ~(sigma >= 0) & ~np.isnan(column)
-            if name.startswith("range") == (kind == "range") and bad.any():
+            if SIGMA_OF[kind] == name and bad.any():
                 at = f"{name}[{bad.argmax()}]" if sigma.ndim else name
                 raise InputError(
                     f"{at} must be zero or more, not {sigma[bad][0] if sigma.ndim else sigma}"
@@ -160,7 +219,7 @@ def _numbers(name: str, values: Any) -> Array:
     return array
 
 
-def _number_nodes(listed: list[Any], links: Any) -> tuple[list[Any], Array]:
+def _number_nodes(listed: list[Any], links: Any, more: list[Any]) -> tuple[list[Any], Array]:
     """The ids, and the links as indices into them."""
     ids: list[Any]
     if isinstance(links, np.ndarray) and links.dtype.kind in "iu" and links.shape[1:] == (2,):
@@ -168,14 +227,14 @@ def _number_nodes(listed: list[Any], links: Any) -> tuple[list[Any], Array]:
             raise InputError("links is an integer array, so the anchors' ids must be integers too")
         if min([links.min(initial=0), *listed]) < 0:
             raise InputError("integer ids cannot be negative")
-        count = int(max([links.max(initial=0), *listed])) + 1
+        count = int(max([links.max(initial=0), *listed, *more])) + 1
         check_limit("nodes", count, "the network")
         ids, ends = list(range(count)), links.astype(np.int64, order="C")
     else:
         try:
             pairs = links.tolist() if isinstance(links, np.ndarray) else links
             named = [node for first, second in pairs for node in (first, second)]
-            ids = list(dict.fromkeys([*listed, *named]))
+            ids = list(dict.fromkeys([*listed, *named, *more]))
         except (TypeError, ValueError):
             raise InputError(
                 "links must be pairs of ids, such as [('A', 'T'), ('B', 'T')]"
@@ -208,14 +267,15 @@ def _coordinates(
     return np.full((count, dim or 2), np.nan) if known is None else known
 
 
-def _headings(given: Any, place: dict[Any, int], count: int) -> Array:
-    headings = np.full(count, np.nan)
+def _by_node(name: str, given: Any, place: dict[Any, int], count: int) -> Array:
+    """From a map by id, one number or a number per node. What is not given is NaN."""
+    values = np.full(count, np.nan)
     if isinstance(given, Mapping):
         if strangers := given.keys() - place.keys():
-            raise InputError(f"headings names '{strangers.pop()}', which is not a node")
-        headings[[place[node] for node in given]] = _numbers("headings", list(given.values()))
+            raise InputError(f"{name} names '{strangers.pop()}', which is not a node")
+        values[[place[node] for node in given]] = _numbers(name, list(given.values()))
     elif given is not None:
-        headings = _numbers("headings", given)
-        if headings.shape != (count,):
-            raise InputError(f"headings has shape {headings.shape}, but there are {count} nodes")
-    return headings
+        if np.shape(given) not in ((), (count,)):
+            raise InputError(f"{name} has shape {np.shape(given)}, but there are {count} nodes")
+        values[:] = _numbers(name, given)
+    return values

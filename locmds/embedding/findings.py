@@ -1,11 +1,12 @@
 """What a map's reader should be told."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from locmds.arrays import Array, kernel
+from locmds.errors import listed
 from locmds.mds.classical import lowest_eigenvalue
 
 _TRIANGLE_POINTS = 500  # beyond this many, triples are checked on an even sample
@@ -26,12 +27,6 @@ def findings(embedding: Any, filled: Array) -> list[str]:
     if embedding.method != "nonmetric":
         found += _triangles(data.matrix, data.labels)
     return found + list(_worst(embedding))
-
-
-def listed(names: Iterable[Any], most: int = 5) -> str:
-    names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more
 
 
 def _thin_points(embedding: Any) -> Iterator[str]:

@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike
 from locmds.arrays import Array
 from locmds.embedding.dissimilarities import Dissimilarities, as_dissimilarities, from_square
 from locmds.embedding.features import from_features
-from locmds.embedding.findings import listed
 from locmds.embedding.iterate import Schedule
 from locmds.embedding.methods import Fitting
 from locmds.embedding.result import Embedding
-from locmds.errors import InputError, suggestion
+from locmds.errors import InputError, listed, suggestion
 from locmds.limits import check_memory
 from locmds.mds.classical import cailliez_constant, lingoes_constant
 from locmds.mds.nonmetric import Ties
@@ -113,7 +112,7 @@ def _side_by_side(fit: Fitting, pinned: Array, start: Array | None, groups: Arra
         if edge is not None:
             positions[chosen, 0] += edge + gap - positions[chosen, 0].min()
         edge = positions[chosen, 0].max()
-    shown = (f"({listed((data.labels[k] for k in chosen), 3)})" for chosen in members)
+    shown = (f"({listed((data.labels[k] for k in chosen[:3]), len(chosen))})" for chosen in members)
     data.notes.append(
         f"{len(members)} groups have no distance between them: {listed(shown)}. They are drawn "
         "side by side, and their places relative to each other mean nothing."

@@ -128,13 +128,32 @@ class Table:
     """A sheet under a header row. Names are matched in any letter case and may carry a unit."""
 
     def __init__(
-        self, path: PathLike, required: Collection[str], renames: Mapping[str, str] | None = None
+        self,
+        path: PathLike,
+        required: Collection[str],
+        renames: Mapping[str, str] | None = None,
+        aliases: Mapping[str, str] | None = None,
+        header_has: Collection[str] = (),
     ) -> None:
+        """`renames` maps our names to the file's. `aliases` stand in for a name that is absent."""
         self.sheet = sheet = read_sheet(path)
         theirs = {their.strip().lower(): our for our, their in (renames or {}).items()}
         candidates = [[_name_and_unit(cell, theirs) for cell in row] for _, row in sheet.head]
+        for alias, name in (aliases or {}).items():
+            for titles in candidates:
+                if name not in dict(titles):
+                    titles[:] = [
+                        (name if title == alias else title, unit) for title, unit in titles
+                    ]
         lacking = [[name for name in required if name not in dict(row)] for row in candidates]
-        start = min(range(len(lacking)), key=lambda k: (len(lacking[k]), len(candidates[k]) < 2))
+        start = min(
+            range(len(lacking)),
+            key=lambda k: (
+                len(lacking[k]),
+                not any(name in header_has for name, _ in candidates[k]),
+                len(candidates[k]) < 2,
+            ),
+        )
         (self.header_line, header), parsed = sheet.head[start], candidates[start]
         for name in lacking[start]:
             raise InputError(

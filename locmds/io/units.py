@@ -8,6 +8,7 @@ from locmds.io.tables import Table
 
 LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
 ANGLES = {"deg": math.pi / 180, "rad": 1.0}
+DECIBELS = {"dbm": 1.0, "db": 1.0}
 _SPELLINGS = {
     **dict.fromkeys(["metre", "metres", "meter", "meters"], "m"),
     **dict.fromkeys(["\N{DEGREE SIGN}", "degree", "degrees"], "deg"),

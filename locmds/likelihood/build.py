@@ -5,17 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.core.batch import Batch
+from locmds.core.batch import Batch, Readings
 from locmds.likelihood.layout import Layout
 from locmds.likelihood.on_surface import SurfaceProblem
 from locmds.likelihood.problem import Problem
-from locmds.models.geometry import MODEL_OF, RANGE
-from locmds.models.noise import Gaussian, NoiseLaw, VonMises, depends_on_distance
+from locmds.models.geometry import ANGLES, MODEL_OF, RANGE
+from locmds.models.noise import Gaussian, LogNormal, NoiseLaw, VonMises, depends_on_distance
+from locmds.models.signal import USUAL_EXPONENT, per_neper
 from locmds.numerics.sums import sum_by
 
 # Until its sigma is fitted, a kind of reading counts as this good: in radians, or of a link's
 # length.
 _GUESSED_SIGMA = 0.02
+_GUESSED_DECIBELS = 4.0
 
 
 def spans(batch: Batch) -> dict[str, slice]:
@@ -30,18 +32,55 @@ def heading_nodes(batch: Batch) -> Array:
     return np.unique(local.links[:, 0]) if local else np.empty(0, np.int64)
 
 
+def _clocks(batch: Batch) -> int:
+    clock = batch.readings["tdoa"].clock if "tdoa" in batch.readings else None
+    return 0 if clock is None else int(clock.max(initial=-1)) + 1
+
+
+def path_loss_guess(batch: Batch) -> tuple[Array, Array]:
+    """p0 and the exponent (trials, 1): as stated, or such that a typical link has a typical
+    length."""
+    stated, ones = batch.path_loss, np.ones((batch.trials, 1))
+    exponent = ones * (stated.exponent or USUAL_EXPONENT)
+    if stated.p0 is not None or "rss" not in batch.readings:
+        return ones * (stated.p0 or 0), exponent
+    rss = batch.readings["rss"]
+    mean = np.nansum(rss.value, axis=1, keepdims=True) / np.maximum(
+        rss.present.sum(axis=1, keepdims=True), 1
+    )
+    return mean + per_neper(exponent) * np.log(0.8 * batch.size), exponent
+
+
+def as_ranges(batch: Batch) -> Batch:
+    """For methods that take only ranges: those that the signal strengths imply, if it has none."""
+    if "range" in batch.readings or "rss" not in batch.readings:
+        return batch
+    rss, (p0, exponent) = batch.readings["rss"], path_loss_guess(batch)
+    sigma = float(np.mean(noise_laws(batch)["rss"].sigma))
+    value = np.exp(np.clip((p0 - rss.value) / per_neper(exponent), -30, 30) - sigma**2 / 2)
+    return replace(
+        batch, readings=batch.readings | {"range": Readings(rss.links, value, LogNormal(sigma))}
+    )
+
+
 def noise_laws(batch: Batch) -> dict[str, NoiseLaw]:
-    """Each kind's law: a guess where none was stated, and a tiny sigma in place of zero."""
+    """Each kind's law: a guess where none was stated, and a tiny sigma in place of zero.
+
+    That of RSS is for the logarithm of the distance.
+    """
     laws: dict[str, NoiseLaw] = {}
     unit = {kind: batch.size if MODEL_OF[kind] == RANGE else 1.0 for kind in batch.readings}
     for kind, readings in batch.readings.items():
-        default = Gaussian if MODEL_OF[kind] == RANGE else VonMises
+        default = VonMises if MODEL_OF[kind] in ANGLES else Gaussian
         laws[kind] = readings.noise or default(_GUESSED_SIGMA * unit[kind])
+        if kind == "rss":
+            decibels = readings.noise.sigma if readings.noise else _GUESSED_DECIBELS
+            laws[kind] = Gaussian(decibels / per_neper(batch.path_loss.exponent or USUAL_EXPONENT))
     widest = max(float(np.max(law.sigma, initial=0)) / unit[kind] for kind, law in laws.items())
     for kind, law in laws.items():
         if np.min(law.sigma, initial=1) == 0:
             sigma = np.maximum(law.sigma, max(1e-4 * widest, 1e-10) * unit[kind])
-            laws[kind] = Gaussian(sigma) if MODEL_OF[kind] == RANGE else VonMises(sigma)
+            laws[kind] = VonMises(sigma) if MODEL_OF[kind] in ANGLES else Gaussian(sigma)
     return laws
 
 
@@ -63,7 +102,7 @@ def likelihood(batch: Batch) -> Problem:
     rows, turning = spans(batch), heading_nodes(batch)
     count = max(span.stop for span in rows.values())
     model, ends = np.empty(count, np.int64), np.zeros((count, 3), np.int64)
-    channels = 1 if all(MODEL_OF[kind] == RANGE for kind in rows) else 2
+    channels = 2 if any(MODEL_OF[kind] in ANGLES for kind in rows) else 1
     target = np.zeros((batch.trials, count, channels))
     for kind, span in rows.items():
         readings = batch.readings[kind]
@@ -71,15 +110,23 @@ def likelihood(batch: Batch) -> Problem:
         model[span], ends[span, :2] = MODEL_OF[kind], links
         if kind == "local_azimuth":
             ends[span, 2] = 1 + turning.searchsorted(links[:, 0])
-        if MODEL_OF[kind] == RANGE:
+        elif readings.clock is not None:
+            ends[span, 2] = 1 + len(turning) + readings.clock
+        if kind == "rss":
+            p0, exponent = path_loss_guess(batch)
+            target[:, span, 0] = np.nan_to_num((p0 - readings.value) / per_neper(exponent))
+        elif MODEL_OF[kind] == RANGE:
             np.copyto(target[:, span, 0], readings.value, where=readings.present)
         else:
             target[:, span] = readings.channels
-    free = batch.unknown | (batch.is_anchor[:, None] & (batch.anchor_sigma > 0))
-    free_offsets = np.concatenate([[False], np.isnan(batch.heading[0, turning])])
+    free = batch.unknown | (batch.is_anchor & (batch.anchor_sigma > 0))[:, None]
+    free_offsets = np.concatenate(
+        [[False], np.isnan(batch.heading[0, turning]), np.ones(_clocks(batch), bool)]
+    )
     layout = Layout(model, ends, free, free_offsets, batch.size, batch.trials)
     weights = list(first_weights(batch).values())
     problem = Problem.of(layout, target, np.hstack(weights) if weights[1:] else weights[0])
+    problem = replace(problem, bounds=batch.bounds)
     if batch.surface:
         problem = SurfaceProblem(
             **vars(problem),
@@ -87,10 +134,11 @@ def likelihood(batch: Batch) -> Problem:
             geodesic=batch.geodesic,
             height_sigma=batch.height_sigma,
         )
-    if batch.anchor_sigma > 0:
+    if np.any(batch.anchor_sigma):
         surveyed = state_of(batch, np.nan_to_num(batch.known))
         weight = np.zeros_like(surveyed)
-        layout.positions(weight)[:, batch.is_anchor] = batch.anchor_sigma**-2
+        sigma = np.where(batch.is_anchor & (batch.anchor_sigma > 0), batch.anchor_sigma, np.inf)
+        layout.positions(weight)[:] = sigma[:, None] ** -2
         problem = problem.with_prior(surveyed, weight)
     return problem
 
@@ -111,15 +159,21 @@ def state_of(batch: Batch, positions: Array, heading: Array | None = None) -> Ar
     heading = np.nan_to_num(
         (batch.heading if heading is None else heading)[:, heading_nodes(batch)]
     )
-    return np.hstack([positions.reshape(len(heading), -1), np.zeros((len(heading), 1)), heading])
+    zero, clocks = np.zeros((len(heading), 1)), np.zeros((len(heading), _clocks(batch)))
+    return np.hstack([positions.reshape(len(heading), -1), zero, heading, clocks])
 
 
-def with_best_headings(problem: Problem, state: Array) -> Array:
-    """The state with each unknown heading set to suit the positions: a circular mean."""
+def with_best_offsets(problem: Problem, state: Array) -> Array:
+    """The state with each unknown heading and clock set to suit the positions."""
     layout = problem.layout
-    if not layout.free_offsets.any():
+    if (clocks := layout.free_offsets & ~layout.free_headings).any():
+        state, labels = state.copy(), layout.ends[:, 2]
+        total = sum_by(labels, problem.weight, len(clocks)) + 1e-300
+        late = sum_by(labels, problem.weight * problem.residuals(state), len(clocks)) / total
+        layout.offsets(state)[:] -= clocks * late
+    if not layout.free_headings.any():
         return state
-    rows = np.flatnonzero(layout.free_offsets[layout.ends[:, 2]])
+    rows = np.flatnonzero(layout.free_headings[layout.ends[:, 2]])
     positions = layout.positions(state)
     plan = positions[:, :, 0] + 1j * positions[:, :, 1]
     seen = plan[:, layout.ends[rows, 1]] - plan[:, layout.ends[rows, 0]]
@@ -127,5 +181,5 @@ def with_best_headings(problem: Problem, state: Array) -> Array:
     votes = seen * read * (problem.weight[:, rows] / (np.abs(seen) + 1e-300))
     sums = sum_by(layout.ends[rows, 2], votes, len(layout.free_offsets))
     state = state.copy()
-    layout.offsets(state)[:, layout.free_offsets] = np.angle(sums[:, layout.free_offsets])
+    layout.offsets(state)[:, layout.free_headings] = np.angle(sums[:, layout.free_headings])
     return state

@@ -7,6 +7,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.likelihood.normal import Structure
+from locmds.models.geometry import AZIMUTH, ELEVATION, RANGE
 from locmds.numerics.dense import packed
 from locmds.numerics.graphs import groups_of
 from locmds.numerics.sums import sum_by
@@ -32,6 +33,10 @@ class Layout:
         self.derived: Layout | None = None  # kept here by whoever needs one, to be built once
         self.links = np.ascontiguousarray(ends[:, :2])
         self.free, self.free_offsets = free, free_offsets
+        self.angular = (model == AZIMUTH) | (model == ELEVATION)
+        self.ranging = (model == RANGE) & (ends[:, 2] == 0)  # plain ranges, without a clock
+        self.free_headings = free_offsets.copy()
+        self.free_headings[ends[model == RANGE, 2]] = False
         self.movable = free.any(axis=1)
         self.unknowns = np.flatnonzero(np.concatenate([free.ravel(), free_offsets]))
         count = len(self.unknowns)
@@ -69,7 +74,9 @@ class Layout:
         self.diagonal = self.entry_slots[self.unknowns]
         self.column_part = self.part_of[self.unknowns]
         columns, slots = np.ascontiguousarray(columns), np.ascontiguousarray(self.slots)
-        self.structure = Structure(dim, 1e-5 * size, model, entries, columns, slots, self.row_part)
+        self.structure = Structure(
+            dim, free.size, 1e-5 * size, model, entries, columns, slots, self.row_part
+        )
 
     @cached_property
     def factor(self) -> "SparseFactor":
@@ -99,6 +106,13 @@ class Layout:
         first, second = (sum_by(self.links[:, end], values, self.nodes) for end in (0, 1))
         first += second
         return first
+
+    def unknowns_at_nodes(self, on_surface: bool) -> Array:
+        """How many readings each node (n,) needs for its coordinates, heading and clocks."""
+        owner = np.zeros(len(self.free_offsets), int)
+        owner[self.ends[:, 2]] = self.ends[:, 0]
+        own = np.bincount(owner[self.free_offsets], minlength=self.nodes)
+        return np.asarray(self.free.sum(axis=1) - on_surface + own)
 
     def sum_by_part(self, values: Array) -> Array:
         """Sums (parts, lanes) of values (unknowns, lanes)."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from locmds.arrays import Array, kernel
 from locmds.likelihood.problem import Problem
-from locmds.models.geometry import RANGE
 
 
 class Mirrors(NamedTuple):
@@ -32,7 +31,7 @@ def mirrors(problem: Problem, state: Array, group: Array) -> Mirrors:
         np.ascontiguousarray(layout.positions(state)),
         problem.as_straight(state).target,
     )
-    rows = np.flatnonzero(layout.model == RANGE)
+    rows = np.flatnonzero(layout.ranging)
     found = np.zeros((len(state), int(group.max()) + 1, 10))
     _mirrors(rows, layout.links, target, problem.weight, positions, group, held, found)
     dim = layout.dim

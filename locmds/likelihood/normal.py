@@ -14,10 +14,12 @@ from locmds.models import geometry
 class Structure(NamedTuple):
     """What the trials of a problem share. A state is n * dim coordinates, then the offsets.
 
-    An offset is subtracted from the readings that name it. Offset 0 is zero; the rest are headings.
+    An offset is subtracted from the readings that name it. Offset 0 is zero; the rest are headings,
+    and the clocks of TDoA readings.
     """
 
     dim: int
+    zero: int  # the entry of offset 0
     near: float  # see geometry.azimuth
     model: Array  # (m,) of each row
     entries: Array  # (m, 2 dim + 1) of the state: the row's two nodes, then its offset
@@ -42,7 +44,7 @@ def assemble(
     `data` is the target, weight and spring of a `Problem`. Where `curved` (parts, lanes) is 1,
     the matrix includes the curvature of the ranges, as in Newton's method.
     """
-    offsets = at[shape.entries[:, -1].min(initial=len(at)) :]
+    offsets = at[shape.zero :]
     turn = np.cos(offsets), np.sin(offsets)
     work = tuple(np.zeros((rows, len(trials))) for rows in (3, 7, 3, 7, 5))
     inputs: tuple[Array, ...] = (*data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
@@ -52,6 +54,7 @@ def assemble(
 @kernel
 def _assemble(
     dim: int,
+    zero: int,
     near: float,
     models: Array,
     entries: Array,
@@ -85,7 +88,7 @@ def _assemble(
             continue
         for t in range(lanes):
             weight[t], goal[0, t] = weights[trials[t], row], target[trials[t], row, 0]
-        for channel in range(1, 1 if model == geometry.RANGE else target.shape[2]):
+        for channel in range(1, 1 if model <= geometry.LOG_RANGE else target.shape[2]):
             for t in range(lanes):
                 goal[channel, t] = target[trials[t], row, channel]
         for axis in range(dim):
@@ -103,14 +106,21 @@ def _assemble(
                 length, wanted = scaled[t], goal[0, t] + at[offset, t]
                 stretch = 1.0 - wanted / (length + near)
                 # A negative range has a cusp at length zero, which a spring alone steps into.
-                share = 1.0 if wanted < 0 else curved[part, t]
+                cusp = wanted < 0 and offset == zero
+                share = 1.0 if cusp else curved[part, t]
                 spring[t] = weight[t] * share * (stretch if stretch > -4.0 else -4.0)
-                firm[t] = 0.0 if wanted < 0 else weight[t] - spring[t]
+                firm[t] = 0.0 if cusp else weight[t] - spring[t]
                 miss[t], scaled[t] = wanted - length, (wanted - length) ** 2
         else:
             if model == geometry.LINEARISED:
                 for t in range(lanes):
                     miss[t], scaled[t] = goal[0, t], goal[0, t] ** 2
+            elif model == geometry.LOG_RANGE:
+                for t in range(lanes):
+                    value, slope[0, t], slope[1, t], slope[2, t] = geometry.log_distance(
+                        vector[0, t], vector[1, t], vector[2, t], near
+                    )
+                    miss[t], scaled[t] = goal[0, t] - value, (goal[0, t] - value) ** 2
             elif model == geometry.PROJECTION:
                 for t in range(lanes):
                     slope[0, t], slope[1, t], slope[2, t] = goal[1, t], goal[2, t], goal[3, t]
@@ -130,7 +140,7 @@ def _assemble(
                         goal[2, t], goal[3, t], slope[0, t], slope[1, t], slope[2, t] = (
                             geometry.elevation(vector[0, t], vector[1, t], vector[2, t], near)
                         )
-                k = offset - len(at) + len(turn_cos)
+                k = offset - zero
                 for t in range(lanes):
                     cos = goal[0, t] * turn_cos[k, t] - goal[1, t] * turn_sin[k, t]
                     sin = goal[1, t] * turn_cos[k, t] + goal[0, t] * turn_sin[k, t]
@@ -153,7 +163,7 @@ def _assemble(
                 jacobian[entry, t] = goal[1 + entry, t]
         pair = -1
         for a in range(2 * dim + 1):
-            column = columns[row, a]
+            column, stiff = columns[row, a], weight if a == 2 * dim else firm
             for t in range(lanes if column >= 0 else 0):
                 pull[column, t] += miss[t] * jacobian[a, t]
             for b in range(a + 1):
@@ -162,5 +172,5 @@ def _assemble(
                 if slot >= 0:
                     sign = 0.0 if a == 2 * dim else 1.0 if a == b else -1.0 if a - dim == b else 0.0
                     for t in range(lanes):
-                        product = firm[t] * jacobian[a, t] * jacobian[b, t]
+                        product = stiff[t] * jacobian[a, t] * jacobian[b, t]
                         matrix[slot, t] += product + sign * spring[t]

@@ -25,12 +25,13 @@ class SurfaceProblem(Problem):
     _memory: dict[bytes, Geodesics] = field(default_factory=dict, init=False)
 
     def minimise(self, start: Array, steps: int = 60) -> tuple[Array, Array]:
-        return super().minimise(self._landed(start, always=steps < 60), steps)
+        return super().minimise(self._landed(start, always=self.layout.movable.sum() == 1), steps)
 
     def predicted(self, state: Array) -> Array:
         values = super().predicted(state)
         if self.geodesic:
-            values[self._along] = self._geodesics(state).length
+            clocks = self.layout.offsets(state)[:, self.layout.ends[:, 2]]
+            values[self._along] = self._geodesics(state).length - clocks[self._along]
         return values
 
     def jacobian(self, state: Array) -> Array:
@@ -100,7 +101,7 @@ class SurfaceProblem(Problem):
         feet, up = (a.reshape(positions.shape) for a in self.surface.foot(positions.reshape(-1, 3)))
         target = np.zeros((len(state), rows + positions.shape[1], 7))
         misses = self.residuals(state)
-        target[:, :rows, 0] = np.where(layout.model == RANGE, misses, 2 * np.sin(misses / 2))
+        target[:, :rows, 0] = np.where(layout.angular, 2 * np.sin(misses / 2), misses)
         target[:, :rows, 1:] = self.jacobian(state)[..., :6]
         target[:, rows:, 0], target[:, rows:, 4:] = np.vecdot(feet - positions, up), up
         # When the nodes are held on the surface, the rows of heights only keep the matrix regular.

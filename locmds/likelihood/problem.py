@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.core.bounds import Bounds
 from locmds.likelihood import normal
 from locmds.likelihood.layout import Layout
 from locmds.models import geometry
 from locmds.numerics import levenberg
 from locmds.numerics.dense import DenseFactor
+from locmds.numerics.sums import sum_by
 
 if TYPE_CHECKING:
     from locmds.numerics.sparse import SparseFactor
@@ -42,6 +44,7 @@ class Problem:
     spring: Array  # (trials, m) stiffness across a range, beyond what its gradient gives
     prior: Array  # (trials, s) values that entries of the state are drawn to
     prior_weight: Array  # (trials, s)
+    bounds: Bounds | None = None
 
     @classmethod
     def of(cls, layout: Layout, target: Array, weight: Array) -> "Problem":
@@ -54,7 +57,9 @@ class Problem:
 
     def like(self, layout: Layout, target: Array, weight: Array) -> "Problem":
         """Other readings in the same space."""
-        return replace(self, **vars(Problem.of(layout, target, weight)))
+        return replace(
+            self, **vars(replace(Problem.of(layout, target, weight), bounds=self.bounds))
+        )
 
     def held_along(self, state: Array) -> Array:
         """The direction (trials or 1, n, 3) in which each node cannot move, or zeros."""
@@ -107,7 +112,9 @@ class Problem:
         inverse, stiffness = np.zeros((count, len(slots))), np.empty((count, size))
         trials, nothing = np.arange(count), np.zeros((count, layout.parts))
         for lanes in self._tiles(count if size else 0):
-            factor, _, scale = self._factorise(trials[lanes], state, nothing, nothing)
+            factor, _, scale = replace(self, bounds=None)._factorise(
+                trials[lanes], state, nothing, nothing
+            )
             for k in range(products.shape[1]):
                 products[lanes, k] = factor.solve(products[lanes, k].T).T
             inverse[lanes], stiffness[lanes] = factor.inverse(np.maximum(slots, 0)).T, scale.T
@@ -127,7 +134,7 @@ class Problem:
 
     def residuals(self, state: Array) -> Array:
         """Reading minus prediction (trials, m), in metres or radians."""
-        angular = self.layout.model != geometry.RANGE
+        angular = self.layout.angular
         misses = self.target[:, :, 0] - self.predicted(state)
         if angular.any():
             cos, sin = self.target[:, angular, 0], self.target[:, angular, 1]
@@ -137,10 +144,14 @@ class Problem:
     def costs(self, state: Array) -> Array:
         """Each row's share (trials, m) of the cost."""
         misses = self.residuals(state)
-        angular = self.layout.model != geometry.RANGE
+        angular = self.layout.angular
         misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
         costs: Array = self.weight * misses**2
         return costs
+
+    def sternness(self, state: Array) -> Array:
+        """How much later a robust loss should forgive each row: ranges are seldom too short."""
+        return np.where(self.layout.ranging & (self.residuals(state) < 0), 8.0, 1.0)
 
     def jacobian(self, state: Array) -> Array:
         """Each row's gradient (trials, m, 2 d + 1), in the order of `Structure.entries`."""
@@ -151,6 +162,22 @@ class Problem:
             rows = layout.model == model
             vectors[:, rows] = geometry.gradient(model, vectors[:, rows], layout.structure.near)
         return np.concatenate([-vectors, vectors, -np.ones_like(vectors[:, :, :1])], axis=2)
+
+    def transposed(self, state: Array, values: Array) -> Array:
+        """J' times values (trials, k, m): (trials, k, unknowns)."""
+        terms = values[..., None] * self.jacobian(state)[:, None]
+        columns, count = self.layout.structure.columns.ravel(), len(self.layout.unknowns)
+        return sum_by(columns, terms.reshape(-1, len(columns)), count).reshape(
+            *values.shape[:2], count
+        )
+
+    def trespass(self, state: Array, trials: Array | slice = slice(None)) -> tuple[Array, Array]:
+        """Each node's way back (trials, n, d) within the bounds, and the weight (trials, 1, 1) that
+        its square has in the cost."""
+        layout = self.layout
+        back = self.bounds.way_back(layout.positions(state)) if self.bounds else 0.0
+        slope = np.where(layout.model == geometry.RANGE, 1, layout.size**-2)
+        return back * layout.free, 30 * (self.weight[trials] * slope).max(axis=1)[:, None, None]
 
     def leverage(self, state: Array) -> Array:
         """How much of each reading (trials, m) the fit uses up. The rest is redundancy."""
@@ -178,6 +205,8 @@ class Problem:
         curved = newton[trials].T.astype(float, order="C")
         data = self.target, self.weight, self.spring
         normal.assemble(layout.structure, data, trials, at, curved, tile)
+        if self.bounds:
+            self._add_bounds(tile, state[trials], trials)
         diagonal = matrix[layout.diagonal]
         if self.prior.size:
             weight = self.prior_weight[trials].T[layout.unknowns]
@@ -192,6 +221,20 @@ class Problem:
         if layout.dense:
             return DenseFactor(matrix, RIDGE * stiffness), tile, stiffness
         return layout.factor.update(matrix), tile, stiffness
+
+    def _add_bounds(self, tile: normal.Tile, state: Array, trials: Array) -> None:
+        """A stiff spring along the way back, which leaves a node free to slide along the wall."""
+        layout = self.layout
+        back, weight = self.trespass(state, trials)
+        way = back / (np.linalg.norm(back, axis=2, keepdims=True) + 1e-300)
+        lower = (layout.node_slots >= 0) & np.tri(layout.dim, dtype=bool)
+        tile.matrix[layout.node_slots[lower]] += (
+            weight[..., None] * way[..., None] * way[:, :, None]
+        )[:, lower].T
+        pull = np.zeros_like(tile.pull)
+        pull[: layout.free.sum()] = back[:, layout.free].T
+        tile.pull[:] += weight.ravel() * pull
+        tile.cost[:] += weight.ravel() * layout.sum_by_part(pull**2)
 
     def _propose(
         self, trials: Array, state: Array, damping: Array, newton: Array

@@ -1,15 +1,17 @@
 """Look for other minima: move to a better one, and remember one that is about as good."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.likelihood.build import with_best_headings
+from locmds.core.batch import Batch
+from locmds.likelihood.build import with_best_offsets
 from locmds.likelihood.mirrors import mirrors
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.single_node import solve_alone
-from locmds.models.geometry import RANGE
+from locmds.numerics.cuts import loose_groups
 from locmds.numerics.graphs import connected_groups
 
 # A rival within this much chi-square is "about as good". The wrong one of two minima wins by more
@@ -30,8 +32,11 @@ class Rivals(NamedTuple):
         self.position[trials, nodes], self.excess[trials, nodes] = position[better], excess[better]
 
 
-def search(problem: Problem, state: Array, cost: Array, sought: Array) -> tuple[Array, Rivals]:
-    """The lowest minimum within reach of `state`, and its rivals. `sought` (n, d) may move."""
+def search(
+    problem: Problem, state: Array, cost: Array, batch: Batch
+) -> tuple[Array, Array, Rivals]:
+    """The lowest minimum within reach of `state`, its cost, and its rivals."""
+    sought = batch.unknown
     layout = problem.layout
     state, cost = state.copy(), cost.copy()
     rivals = Rivals(np.empty_like(layout.positions(state)), np.empty((len(state), layout.nodes)))
@@ -41,7 +46,9 @@ def search(problem: Problem, state: Array, cost: Array, sought: Array) -> tuple[
         found = Rivals(
             np.zeros_like(layout.positions(now)), np.full((len(now), layout.nodes), np.inf)
         )
-        whole = _mirror_groups(open_problem, now, sought, found)
+        whole = np.full_like(found.position, np.nan)
+        for group in _groupings(open_problem, batch):
+            _mirror_groups(open_problem, now, sought, group, found, whole)
         _move_nodes(open_problem, now, cost[trials], sought, found)
         rivals.position[trials], rivals.excess[trials] = found
         going = np.flatnonzero((found.excess < _BETTER).any(axis=1))
@@ -52,12 +59,12 @@ def search(problem: Problem, state: Array, cost: Array, sought: Array) -> tuple[
             open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going]
         )
         state[trials], cost[trials] = keep_better(open_problem, state[trials], cost[trials], moved)
-    return state, rivals
+    return state, cost, rivals
 
 
 def keep_better(problem: Problem, state: Array, cost: Array, start: Array) -> tuple[Array, Array]:
     """Part by part, the lower of a minimum and the one below another start."""
-    other, other_cost = problem.minimise(with_best_headings(problem, start))
+    other, other_cost = problem.minimise(with_best_offsets(problem, start))
     better = other_cost < cost
     return np.where(better[:, problem.layout.part_of], other, state), np.minimum(cost, other_cost)
 
@@ -77,25 +84,47 @@ def _take_best(problem: Problem, state: Array, found: Rivals, whole: Array) -> A
     return state
 
 
-def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals) -> Array:
-    """Mirror each connected group whose anchors nearly share a line or plane.
+def _groupings(problem: Problem, batch: Batch) -> Iterator[Array]:
+    """Labels (trials, n) of groups that may flip as one: connected groups of sources, and then
+    those that hang on so few nodes that a line or plane passes through them all."""
+    layout, n = problem.layout, batch.nodes
+    yield connected_groups(layout.links, problem.weight, ~batch.is_anchor)
+    between = ~batch.is_anchor[layout.links].any(axis=1)
+    if not between.any() or (len(layout.links) >= n * (n - 1) / 2 and problem.weight.all()):
+        return
+    labels = np.full((len(problem.weight), n), -1)
+    needed = 3 if batch.surface or not batch.unknown[:, -1].any() else layout.dim + 1
+    for trial, weight in enumerate(problem.weight):
+        links = layout.links[weight > 0]
+        keys = np.unique(np.concatenate([links @ [n, 1], links @ [1, n]]))
+        starts, held = keys.searchsorted(np.arange(n + 1) * n), batch.is_anchor.copy()
+        if held.sum() < needed:  # then the best-linked patch stands for the whole
+            hub = np.diff(starts).argmax()
+            held[keys[starts[hub] : starts[hub + 1]] % n] = held[hub] = True
+        labels[trial] = loose_groups(starts, keys % n, held, needed)
+    if labels.max() >= 0:
+        yield labels
 
-    Returns the positions of the groups that gain by it, and NaN for the rest.
+
+def _mirror_groups(
+    problem: Problem, state: Array, sought: Array, group: Array, found: Rivals, better: Array
+) -> None:
+    """Mirror each group whose neighbours nearly share a line or plane.
+
+    The positions of the groups that gain by it go into `better`.
     """
     layout = problem.layout
-    better = np.full_like(found.position, np.nan)
-    group = connected_groups(layout.links, problem.weight, np.any(sought, axis=1))
     planes = mirrors(problem, state, group)
     flat = planes.thickness < planes.pull * (0.1 * layout.size) ** 2
     if not flat.any():
-        return better
+        return
     trial, node = np.nonzero(group >= 0)
     label = group[trial, node]
     members = np.zeros(flat.shape, int)
     np.add.at(members, (trial, label), 1)
     chosen = (flat & (members > 1) & (planes.ranges > 0))[trial, label]
     if not chosen.any():
-        return better
+        return
     trial, node, label = trial[chosen], node[chosen], label[chosen]
     trials, lane = np.unique(trial, return_inverse=True)
     problem, now = problem.take(trials), state[trials]
@@ -103,7 +132,7 @@ def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals)
     layout.positions(start)[lane, node] = np.where(
         sought[node], planes.reflect(trial, label, here), here
     )
-    other, _ = problem.minimise(with_best_headings(problem, start))
+    other, _ = problem.minimise(with_best_offsets(problem, start))
     change = np.zeros((len(trials), flat.shape[1] + 1))
     row_group = group[trials][:, layout.links].max(axis=2)
     np.add.at(
@@ -111,12 +140,15 @@ def _mirror_groups(problem: Problem, state: Array, sought: Array, found: Rivals)
         (np.arange(len(trials))[:, None], row_group),
         problem.costs(other) - problem.costs(now),
     )
+    if problem.bounds:
+        for sign, (back, weight) in ((1, problem.trespass(other)), (-1, problem.trespass(now))):
+            np.add.at(change, (lane, label), sign * (weight * back**2).sum(axis=2)[lane, node])
     there, excess = layout.positions(other)[lane, node], change[lane, label]
     moved = np.linalg.norm(there - here, axis=1) > 1e-3 * layout.size
     found.offer(trial[moved], node[moved], there[moved], excess[moved])
     gains = excess < _BETTER
+    gains &= np.all(np.isnan(better), axis=(1, 2))[trial]  # one grouping at a time
     better[trial[gains], node[gains]] = there[gains]
-    return better
 
 
 def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, found: Rivals) -> None:
@@ -133,10 +165,12 @@ def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, foun
     foldable = cheap & (planes.pull * height**2 > 2 * planes.thickness)
     strained = planes.misfit > level * (planes.ranges + 5 * np.sqrt(2 * planes.ranges))
     sighted = np.zeros_like(height)
-    if (angular := layout.model != RANGE).any():
+    if (angular := ~layout.ranging).any():
         sighted = layout.count_at_nodes((problem.weight > 0) & angular)
-        foldable &= sighted < 6
+        foldable &= layout.count_at_nodes((problem.weight > 0) & layout.angular) < 6
         strained |= (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
+    if problem.bounds:
+        strained |= problem.trespass(state)[0].any(axis=2)
     linked = movable & (planes.ranges + sighted > 0)
 
     for suspect, scattered in ((foldable & ~strained, False), (strained, True)):
@@ -146,15 +180,17 @@ def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, foun
         here = positions[trial, node]
         starts = np.stack([here, planes.reflect(trial, node, here)], axis=1)
         if scattered:
-            starts = np.concatenate([starts, _scatter(problem, state, trial, node)], axis=1)
+            starts = np.concatenate([starts, scattered_starts(problem, state, trial, node)], axis=1)
         minima, costs = solve_alone(problem, state, trial, node, starts)
         excess = costs - costs[:, :1]
         excess[np.linalg.norm(minima - minima[:, :1], axis=2) < 1e-2 * layout.size] = np.inf
+        slid = np.linalg.norm(minima[:, 0] - here, axis=1) > 1e-2 * layout.size  # off a saddle
+        excess[slid, 0] = 2 * _BETTER
         best = np.arange(len(trial)), excess.argmin(axis=1)
         found.offer(trial, node, minima[best], excess[best])
 
 
-def _scatter(problem: Problem, state: Array, trial: Array, node: Array) -> Array:
+def scattered_starts(problem: Problem, state: Array, trial: Array, node: Array) -> Array:
     """Starts (s, k, d) on all sides of each node's neighbours, and among them."""
     layout = problem.layout
     lane, row, outward = layout.rows_at(node)

@@ -1,11 +1,12 @@
 """Solve for single nodes from many starts, with their neighbours held where they are."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.likelihood.build import with_best_headings
+from locmds.likelihood.build import with_best_offsets
 from locmds.likelihood.layout import Layout
 from locmds.likelihood.problem import Problem
 from locmds.models.geometry import AZIMUTH, RANGE
@@ -14,9 +15,12 @@ _ROWS_AT_ONCE = 1_000_000
 
 
 def solve_alone(
-    problem: Problem, state: Array, trials: Array, nodes: Array, starts: Array
+    problem: Problem, state: Array, trials: Array, nodes: Array, starts: Array, robust: bool = False
 ) -> tuple[Array, Array]:
-    """The minima (s, k, d) below starts (s, k, d) of each listed node, and their costs (s, k)."""
+    """The minima (s, k, d) below starts (s, k, d) of each listed node, and their costs (s, k).
+
+    If `robust`, the cost is a Cauchy loss that narrows step by step.
+    """
     layout, tries = problem.layout, starts.shape[1]
     minima, costs = np.empty_like(starts), np.empty(starts.shape[:2])
     for chosen in _alike(layout, nodes, tries):
@@ -25,7 +29,16 @@ def solve_alone(
         alone, around = alone.take(copies), around[copies]
         free = alone.layout.free[0]
         around[:, np.flatnonzero(free)] = starts[chosen].reshape(len(copies), -1)[:, free]
-        ends, cost = alone.minimise(with_best_headings(alone, around), steps=40)
+        ends = with_best_offsets(alone, around)
+        if not robust:
+            ends, cost = alone.minimise(ends, steps=40)
+        for width in (3000, 300, 30, 6, 6) if robust else ():
+            stern = alone.sternness(ends)
+            costs_by_row = alone.costs(ends) / stern
+            ends = replace(alone, weight=alone.weight / (1 + costs_by_row / width)).minimise(
+                ends, 6
+            )[0]
+            cost = (2 * stern**0.5 * np.log1p(costs_by_row / 6)).sum(axis=1, keepdims=True)
         minima[chosen] = ends[:, : layout.dim].reshape(len(chosen), tries, -1)
         costs[chosen] = cost[:, 0].reshape(len(chosen), tries)
     return minima, costs
@@ -48,8 +61,14 @@ def _cut_out(problem: Problem, state: Array, trials: Array, nodes: Array) -> tup
     present = problem.weight[trials[lane], row] > 0
     lane, row, outward = lane[present], row[present], outward[present]
     trial, model, offset = trials[lane], layout.model[row], layout.ends[row, 2]
-    turning = outward & layout.free_offsets[offset]
-    style = 3 * model + (outward & (model != RANGE)) + turning  # inward, outward, or turning too
+    own_clock = np.zeros(len(nodes), int)  # of several, one is set free
+    np.maximum.at(own_clock, lane, offset * (outward & ~layout.angular[row]))
+    turning = (
+        outward & layout.free_offsets[offset] & (layout.angular[row] | (offset == own_clock[lane]))
+    )
+    style = (
+        3 * model + (outward & layout.angular[row] | turning) + turning
+    )  # in, out, or with its offset
 
     order = np.lexsort((style, lane))
     key = (lane * 16 + style)[order]
@@ -61,10 +80,12 @@ def _cut_out(problem: Problem, state: Array, trials: Array, nodes: Array) -> tup
 
     styles = np.repeat(np.arange(16), widths)
     far, leaves = 1 + np.arange(len(styles)), styles % 3 > 0
-    ends = np.stack([far * ~leaves, far * leaves, styles % 3 == 2], axis=1)
+    ends = np.stack(
+        [far * ~leaves, far * leaves, (styles % 3 == 2) * (1 + (styles // 3 == RANGE))], axis=1
+    )
     free = np.zeros((1 + len(styles), layout.dim), bool)
     free[0] = layout.free[nodes[0]]
-    free_offsets = np.array([False, turning.any()])
+    free_offsets = np.isin(np.arange(3), ends[:, 2]) & [False, True, True]
     alone = Layout(styles // 3, ends, free, free_offsets, layout.size, len(nodes))
 
     read = problem.target[trial, row]
@@ -74,8 +95,10 @@ def _cut_out(problem: Problem, state: Array, trials: Array, nodes: Array) -> tup
             1j * layout.offsets(state)[trial[held], offset[held]]
         )
         read[held, 0], read[held, 1] = turned.real, turned.imag
+    timed = (model == RANGE) & ~turning
+    read[timed, 0] += layout.offsets(state)[trial[timed], offset[timed]]
     target = np.zeros((len(nodes), len(styles), read.shape[1]))
-    weight, around = np.zeros(target.shape[:2]), np.zeros((len(nodes), free.size + 2))
+    weight, around = np.zeros(target.shape[:2]), np.zeros((len(nodes), free.size + 3))
     target[lane, slot], weight[lane, slot] = read, problem.weight[trial, row]
     positions = layout.positions(state)
     alone.positions(around)[:, 0] = positions[trials, nodes]

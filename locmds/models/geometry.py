@@ -12,8 +12,16 @@ import numpy as np
 from locmds.arrays import Array, formula, kernel
 
 # The last two are linear rows: along one direction, and with a slope for each of the two nodes.
-RANGE, AZIMUTH, ELEVATION, PROJECTION, LINEARISED = range(5)
-MODEL_OF = {"range": RANGE, "azimuth": AZIMUTH, "local_azimuth": AZIMUTH, "elevation": ELEVATION}
+RANGE, LOG_RANGE, AZIMUTH, ELEVATION, PROJECTION, LINEARISED = range(6)
+ANGLES = (AZIMUTH, ELEVATION)
+MODEL_OF = {
+    "range": RANGE,
+    "azimuth": AZIMUTH,
+    "local_azimuth": AZIMUTH,
+    "elevation": ELEVATION,
+    "rss": LOG_RANGE,
+    "tdoa": RANGE,
+}
 
 # Nodes that coincide are taken to be this far apart along x, so that they have a direction.
 _APART = 1e-30
@@ -26,6 +34,14 @@ def distance(dx: Any, dy: Any, dz: Any) -> tuple[Any, Any, Any, Any]:
     length = np.sqrt(dx * dx + dy * dy + dz * dz)
     inverse = 1.0 / length
     return length, dx * inverse, dy * inverse, dz * inverse
+
+
+@formula
+def log_distance(dx: Any, dy: Any, dz: Any, near: float) -> tuple[Any, Any, Any, Any]:
+    """The logarithm of the length, which signal strength measures, then its gradient."""
+    length, x, y, z = distance(dx, dy, dz)
+    slope = length / (length * length + near * near)
+    return np.log(length), x * slope, y * slope, z * slope
 
 
 @formula
@@ -58,6 +74,8 @@ def predict(model: int, links: Array, positions: Array) -> Array:
                 dz = positions[trial, j, 2] - positions[trial, i, 2]
             if model == RANGE:
                 values[trial, row] = distance(dx, dy, dz)[0]
+            elif model == LOG_RANGE:
+                values[trial, row] = log_distance(dx, dy, dz, 0.0)[0]
             elif model == AZIMUTH:
                 cos, sin = azimuth(dx, dy, 0.0)[:2]
                 values[trial, row] = np.arctan2(sin, cos)
@@ -74,6 +92,8 @@ def gradient(model: int, vectors: Array, near: float) -> Array:
     dz = vectors[..., 2] if dim == 3 else np.zeros_like(dx)
     if model == RANGE:
         slopes = distance(dx, dy, dz)[1:]
+    elif model == LOG_RANGE:
+        slopes = log_distance(dx, dy, dz, near)[1:]
     elif model == AZIMUTH:
         slopes = (*azimuth(dx, dy, near)[2:], np.zeros_like(dx))
     else:

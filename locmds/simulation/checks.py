@@ -37,12 +37,14 @@ def conflicts(
             yield ("sources", "at", name), f"'{name}' is both an anchor and a source; rename one"
     if measured.aoa and measured.aoa.at == "anchors" and not scenario.anchors.size:
         yield ("measurements", "aoa", "at"), "angles are read at anchors, but there are none"
-    if not measured.range and scenario.anchors.size < 2:
-        yield ("anchors",), "angles alone give no scale; add ranges, or use two anchors or more"
+    if not (measured.range or measured.rss) and scenario.anchors.size < 2:
+        yield ("anchors",), "these readings give no scale; add ranges, or use two anchors or more"
+    if scenario.assume.region and (surface or not scenario.anchors.size):
+        yield ("assume", "region"), "this needs anchors, and a box or a polygon"
     blocked = measured.range and measured.range.blocked
     if blocked and blocked.share is None and scenario.region.floor() is None:
         yield ("measurements", "range", "blocked"), "the region has no walls; add some, or a share"
-    for kind in ("range", "aoa"):
+    for kind in ("range", "aoa", "rss", "tdoa"):
         if getattr(scenario.assume, kind) and not getattr(measured, kind):
             yield ("assume", kind), f"assume.{kind} describes readings that are not measured"
     if (readings := _expected_links(scenario) * len(scenario.kinds)) > LIMITS["readings"]:

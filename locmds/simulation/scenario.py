@@ -211,9 +211,21 @@ class Aoa(AngleNoise):
     anchor_headings: Literal["unknown", "known"] = "unknown"
 
 
+class Rss(Section):
+    sigma_db: Sigma
+    p0: Number = Field(-40.0, description="dBm at 1 m.")
+    exponent: Length = 2.5
+
+
+class Tdoa(Section):
+    sigma: Sigma = Field(description="Of each arrival, as a length. A source hears the anchors.")
+
+
 class Measurements(Section):
     range: Range | None = None
     aoa: Aoa | None = None
+    rss: Rss | None = None
+    tdoa: Tdoa | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -227,7 +239,11 @@ class Assumptions(Section):
 
     range: RangeNoise | Literal["unknown"] | None = None
     aoa: AngleNoise | Literal["unknown"] | None = None
+    rss: Rss | Literal["unknown"] | None = None
+    tdoa: Tdoa | Literal["unknown"] | None = None
     anchor_sigma: Sigma | None = None
+    region: bool = Field(False, description="Tell solvers that sources lie in the region.")
+    link_radius: bool = Field(False, description="Tell solvers the link radius.")
 
 
 class Scenario(Section):
@@ -264,4 +280,4 @@ class Scenario(Section):
         if aoa := self.measurements.aoa:
             kinds.append("azimuth" if aoa.frame == "common" else "local_azimuth")
             kinds += ["elevation"] * (aoa.elevation and self.region.dim == 3)
-        return kinds
+        return kinds + [kind for kind in ("rss", "tdoa") if getattr(self.measurements, kind)]

@@ -9,11 +9,13 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
+from locmds.core.bounds import Bounds
 from locmds.models import noise
-from locmds.models.geometry import MODEL_OF, RANGE, predict, wrap
+from locmds.models.geometry import ANGLES, MODEL_OF, RANGE, predict, wrap
+from locmds.models.signal import PathLoss, per_neper
 from locmds.simulation.deployment import Site, deploy, deploy_on
 from locmds.simulation.links import candidate_pairs, crosses_wall
-from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Scenario
+from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Rss, Scenario, Tdoa
 from locmds.surfaces.base import Surface
 
 _RANGE_LAWS: dict[str, Any] = {
@@ -32,6 +34,7 @@ _STREAMS = (
     "blocked",
     "outliers",
     "heights",
+    "clocks",
     *MODEL_OF,
 )
 
@@ -124,7 +127,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             if aoa.anchor_headings == "known":
                 told[:, :anchors] = heading[:, :anchors]
         links, heard = _sightings(aoa, pairs, linked, anchors)
-        for kind in (kind for kind in scenario.kinds if MODEL_OF[kind] != RANGE):
+        for kind in (kind for kind in scenario.kinds if MODEL_OF[kind] in ANGLES):
             value = predict(MODEL_OF[kind], links, positions)
             if kind == "local_azimuth":
                 value -= heading[:, links[:, 0]]
@@ -132,8 +135,29 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             value[~heard] = np.nan
             readings[kind] = Readings(links, value, _angle_law(aoa))
 
+    path_loss = PathLoss()
+    if rss := scenario.measurements.rss:
+        law, path_loss = noise.Gaussian(rss.sigma_db), PathLoss(rss.p0, rss.exponent)
+        value = law.sample(rss.p0 - per_neper(rss.exponent) * np.log(distances), stream("rss"))
+        readings["rss"] = Readings(pairs, np.where(linked, value, np.nan), law)
+    if tdoa := scenario.measurements.tdoa:
+        heard = (pairs[:, 0] < anchors) & (pairs[:, 1] >= anchors)
+        links, law = pairs[heard, ::-1], noise.Gaussian(tdoa.sigma)
+        clock = np.unique(links[:, 0], return_inverse=True)[1]
+        value = law.sample(distances[:, heard], stream("tdoa"))
+        value -= stream("clocks").uniform(0, distances.max(), positions.shape[:2])[:, links[:, 0]]
+        readings["tdoa"] = Readings(links, np.where(linked[:, heard], value, np.nan), law, clock)
+
     as_drawn = Batch(
-        scenario.ids, known, told, readings, scenario.anchors.sigma, surface, geodesic, height_sigma
+        scenario.ids,
+        known,
+        told,
+        readings,
+        scenario.anchors.sigma,
+        surface,
+        geodesic,
+        height_sigma,
+        path_loss,
     )
     return Scene(positions, heading, _as_assumed(as_drawn, scenario), as_drawn)
 
@@ -167,13 +191,27 @@ def _spoil(
 def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
     readings, assume = dict(batch.readings), scenario.assume
     for kind, drawn in batch.readings.items():
-        spec = assume.range if kind == "range" else assume.aoa
+        spec = assume.aoa if MODEL_OF[kind] in ANGLES else getattr(assume, kind)
         if spec == "unknown":
             readings[kind] = replace(drawn, noise=None)
         elif isinstance(spec, RangeNoise):
             readings[kind] = replace(drawn, noise=_range_law(spec))
         elif isinstance(spec, AngleNoise):
             readings[kind] = replace(drawn, noise=_angle_law(spec))
+        elif isinstance(spec, Rss | Tdoa):
+            sigma = spec.sigma_db if isinstance(spec, Rss) else spec.sigma
+            readings[kind] = replace(drawn, noise=noise.Gaussian(sigma))
+    if rss := assume.rss:
+        batch = replace(
+            batch, path_loss=PathLoss() if rss == "unknown" else PathLoss(rss.p0, rss.exponent)
+        )
+    if assume.region:
+        site, ceiling = Site(scenario.region), scenario.region.ceiling
+        batch = replace(
+            batch, bounds=Bounds.of(ceiling and 0, ceiling, site.floor or site.outline, site.dim)
+        )
+    if assume.link_radius:
+        batch = replace(batch, link_radius=scenario.links.radius)
     survey = batch.anchor_sigma if assume.anchor_sigma is None else assume.anchor_sigma
     return replace(batch, readings=readings, anchor_sigma=survey)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.likelihood.build import first_weights
+from locmds.likelihood.build import as_ranges, first_weights
 from locmds.mds.classical import principal_coordinates
 from locmds.mds.pairs import Pairs
 from locmds.numerics.graphs import fill_by_shortest_paths, groups_of
@@ -18,7 +18,7 @@ from locmds.solvers.base import Solver
 
 @dataclass(frozen=True)
 class ClassicalMds(Solver):
-    needs = (("range",),)
+    needs = (("range", "rss"),)
 
     def place(self, batch: Batch) -> Array:
         return map_ranges(batch, lambda matrices, dim: principal_coordinates(matrices, dim)[0])
@@ -26,6 +26,7 @@ class ClassicalMds(Solver):
 
 def range_pairs(batch: Batch) -> Pairs:
     """The ranges as pairs. A negative reading counts as zero."""
+    batch = as_ranges(batch)
     readings = batch.readings["range"]
     value = np.fmax(readings.value, 0)
     return Pairs(batch.nodes, readings.links, value, first_weights(batch)["range"])

@@ -1,15 +1,20 @@
 """Positions for one network."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from locmds.analysis.findings import findings, residual_table
 from locmds.analysis.verdicts import judged_by
 from locmds.core.convert import to_batch
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.likelihood.build import heading_nodes
+from locmds.solvers.base import Solver
+from locmds.solvers.geographic import on_the_earth
+from locmds.solvers.mistakes import likely_mistakes
 from locmds.solvers.ml import MaximumLikelihood
 from locmds.solvers.registry import make_solver
 
@@ -26,11 +31,23 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
         [*network.readings, *["surface"] * bool(network.surface)], network.dim
     ):
         raise InputError(f"solver {label} {objection}")
-    batch, epochs = to_batch(network)
-    if isinstance(method, MaximumLikelihood):
-        found = method.estimate(batch)
-    else:
-        found = judged_by(MaximumLikelihood().estimate(batch), batch, method.place(batch))
+    if network.geographic:
+        return on_the_earth(network, lambda flat: _solve(flat, method))
+    return _solve(network, method)
+
+
+def _solve(network: Network, method: Solver) -> Estimate:
+    conversion = to_batch(network)
+    batch = conversion.batch
+    likeliest = method if isinstance(method, MaximumLikelihood) else MaximumLikelihood()
+    found = likeliest.estimate(batch)
+    fit = found.fit
+    mistakes, mistaken = likely_mistakes(batch, found, fit)
+    if mistaken:  # then a fit that looks good is good by chance
+        placed = np.isin(found.status, [Status.UNIQUE.code, Status.AMBIGUOUS.code])
+        found.status[placed], found.other[placed] = Status.INCONSISTENT.code, np.nan
+    if likeliest is not method:
+        found = judged_by(found, batch, method.place(batch))
     estimate = Estimate(
         ids=list(batch.ids),
         positions=found.positions[0],
@@ -40,12 +57,10 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
         headings=found.heading[0],
         heading_sd=np.sqrt(found.heading_variance[0]),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
-        epochs=epochs,
+        epochs=conversion.epochs,
+        residuals=residual_table(network, conversion, fit),
+        noise={
+            name: float(v[0]) for name, v in fit.fitted.items() if fit.freedom[0] and v[0] == v[0]
+        },
     )
-    if not batch.is_anchor.any():
-        estimate.findings.append("No anchors: the positions are right up to a rigid motion.")
-    if (np.isfinite(estimate.positions) & np.isnan(estimate.sd)).any():
-        estimate.findings.append(
-            "The standard deviations are empty: no reading is redundant and no sigma was stated."
-        )
-    return estimate
+    return replace(estimate, findings=findings(conversion, estimate) + mistakes)

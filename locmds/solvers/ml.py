@@ -10,8 +10,10 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.likelihood.build import likelihood
-from locmds.likelihood.scales import fit_from
-from locmds.likelihood.search import search
+from locmds.likelihood.noise_fit import Fit
+from locmds.likelihood.robust import Loss, fit_noise
+from locmds.likelihood.search import Rivals, search
+from locmds.likelihood.statistics import widening
 from locmds.solvers.base import Solver
 from locmds.solvers.starts import first_minimum
 from locmds.solvers.surface_starts import check_anchors, through_plane
@@ -19,35 +21,50 @@ from locmds.solvers.surface_starts import check_anchors, through_plane
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Solver):
-    # With a surface: solve on it, in the plan view as if it were flat, or in 3-D as if it were not
-    # there.
+    loss: Loss = "auto"
+    # With a surface: solve on it, in plan as if it were flat, or in 3-D as if it were not there.
     space: Literal["surface", "flat", "free"] = "surface"
 
     def is_default_on(self, batch: Batch) -> bool:
         """Whether it would give just what plain `ml` gives."""
-        return self.space == "surface" or batch.surface is None
+        return self.loss == "auto" and (self.space == "surface" or batch.surface is None)
 
     def place(self, batch: Batch) -> Array:
         return self.estimate(batch).positions
 
     def estimate(self, batch: Batch) -> Estimates:
-        if batch.surface and self.space == "free":
-            batch = replace(batch, surface=None)
-        elif batch.surface and self.space == "flat":
+        if batch.surface and self.space == "flat":
             flat = through_plane(batch, batch.surface, self.place)
             return judged_by(MaximumLikelihood().estimate(batch), batch, flat)
+        if batch.surface and self.space == "free":
+            batch = replace(batch, surface=None)
         elif batch.surface:
             check_anchors(batch, batch.surface)
-        given, (batch, centre) = batch, batch.centred()
+        centred, shift = batch.centred()
+        found = verdicts(centred, *self.fit(centred))
+        positions = found.positions + shift
+        positions[:, batch.is_anchor] = batch.known[:, batch.is_anchor]
+        return replace(found, positions=positions, other=found.other + shift)
+
+    def fit(self, batch: Batch) -> tuple[Fit, Rivals]:
+        """Start, search for better minima, fit the noise, and search again if that changed it."""
         problem = likelihood(batch)
-        state, cost = first_minimum(batch, problem)
-        fit = fit_from(batch, problem, state, cost)
-        state, rivals = search(fit.problem, fit.state, fit.cost, batch.unknown)
-        if fit.problem is not problem and not np.array_equal(state, fit.state):
-            # The noise was fitted at a wrong minimum.
-            fit = fit_from(batch, fit.problem, *fit.problem.minimise(state))
-            state, rivals = search(fit.problem, fit.state, fit.cost, batch.unknown)
-        found = verdicts(batch, fit.problem, state, rivals, fit.calibrated)
-        positions = found.positions + centre
-        positions[:, batch.is_anchor] = given.known[:, batch.is_anchor]
-        return replace(found, positions=positions, other=found.other + centre)
+        state, cost, rivals = search(problem, *first_minimum(batch, problem), batch)
+        fit = fit_noise(batch, problem, state, cost, self.loss)
+        if fit.problem is problem:
+            return fit, rivals
+        changed = np.flatnonzero(
+            (fit.problem.weight != problem.weight).any(axis=1) | fit.shift.any(axis=1)
+        )
+        if not len(changed):
+            return fit, rivals
+        # A scale that rests on few readings may be far too small, so rivals get more room.
+        room = np.minimum(widening(fit.freedom[changed]), 30)[:, None]
+        wary = fit.problem.take(changed)
+        wary = replace(wary, weight=wary.weight / room)
+        fit.state[changed], cost, again = search(
+            wary, fit.state[changed], fit.cost[changed] / room, batch
+        )
+        fit.cost[changed] = cost * room
+        rivals.position[changed], rivals.excess[changed] = again
+        return fit, rivals

@@ -8,6 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
 from locmds.errors import InputError
+from locmds.likelihood.build import as_ranges
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.nonmetric import Ordinal, Ties
 from locmds.mds.smacof import smacof
@@ -20,7 +21,7 @@ from locmds.solvers.classical_mds import map_ranges, range_pairs
 class NonmetricMds(Solver):
     ties: Ties = "weak"
 
-    needs = (("range",),)
+    needs = (("range", "rss"),)
 
     def place(self, batch: Batch) -> Array:
         from scipy.stats import rankdata
@@ -28,7 +29,7 @@ class NonmetricMds(Solver):
         if batch.is_anchor.sum() < 2:
             raise InputError("nonmetric_mds needs two anchors or more to set its scale")
         batch, centre = batch.centred()
-        ranges = batch.readings["range"]
+        ranges = as_ranges(batch).readings["range"]
         # The number of nodes within a distance grows as its square, so this is a fair first guess.
         guess = np.sqrt(rankdata(ranges.value, axis=1, nan_policy="omit"))
         loose = replace(

@@ -14,7 +14,7 @@ from locmds.solvers.classical_mds import map_ranges, range_pairs
 class Smacof(Solver):
     weighted: bool = True  # by each range's inverse variance
 
-    needs = (("range",),)
+    needs = (("range", "rss"),)
 
     def place(self, batch: Batch) -> Array:
         batch, centre = batch.centred()

@@ -1,15 +1,17 @@
 """Starts for maximum likelihood, made from the readings alone."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.likelihood.build import likelihood, state_of, with_best_headings
+from locmds.likelihood.build import as_ranges, likelihood, state_of, with_best_offsets
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.search import keep_better
+from locmds.likelihood.statistics import spare_rows
 from locmds.mds.classical import rough_coordinates
 from locmds.solvers.classical_mds import map_ranges
 from locmds.solvers.edges import Pooling, edge_problem, solve_edges
@@ -20,14 +22,15 @@ from locmds.solvers.surface_starts import by_candidates, through_plane
 Start = Callable[[Batch], Array]
 
 
-def first_minimum(batch: Batch, problem: Problem) -> tuple[Array, Array]:
+def first_minimum(batch: Batch, problem: Problem, restarts: bool = True) -> tuple[Array, Array]:
     """The lowest minimum (state, cost) below the starts that suit the batch's readings."""
+    batch = _for_starts(batch)
     linear = _from_bearings(batch)
     if linear is not None and not np.isnan(linear).any():
-        return problem.minimise(with_best_headings(problem, state_of(batch, linear)))
+        return problem.minimise(with_best_offsets(problem, state_of(batch, linear)))
     first, *others = _starts(batch, problem)
     mapped = first(batch)
-    state, cost = problem.minimise(with_best_headings(problem, state_of(batch, mapped)))
+    state, cost = problem.minimise(with_best_offsets(problem, state_of(batch, mapped)))
 
     def retry(trials: Array, positions: Array) -> None:
         start = state_of(batch.take(trials), positions)
@@ -41,11 +44,11 @@ def first_minimum(batch: Batch, problem: Problem) -> tuple[Array, Array]:
     if len(doubtful):
         retry(doubtful, flat)
     confirmed = np.zeros(batch.trials, int)
-    for start in others:
+    for start in others if restarts else ():
         trials = np.flatnonzero(~_plausible(batch, problem, cost) & (confirmed < 2))
         if not len(trials):
             break
-        start_state = with_best_headings(
+        start_state = with_best_offsets(
             problem.take(trials), state_of(batch.take(trials), start(batch.take(trials)))
         )
         other, other_cost = problem.take(trials).minimise(start_state)
@@ -61,6 +64,20 @@ def first_minimum(batch: Batch, problem: Problem) -> tuple[Array, Array]:
             np.minimum(cost[trials], other_cost),
         )
     return state, cost
+
+
+def _for_starts(batch: Batch) -> Batch:
+    """The batch with ranges from RSS if need be, and with absurd ranges cut down to size."""
+    batch = as_ranges(batch)
+    ranges = batch.readings.get("range")
+    if ranges is None or not (ranges.value > 20 * batch.size).any():
+        return batch
+    longest = 3 * np.nanquantile(ranges.value, 0.75)
+    return replace(
+        batch,
+        readings=batch.readings
+        | {"range": replace(ranges, value=np.minimum(ranges.value, longest))},
+    )
 
 
 def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
@@ -88,11 +105,7 @@ def _plausible(batch: Batch, problem: Problem, cost: Array) -> Array:
     """Whether each trial fits as well as its stated noise leads one to expect."""
     if any(readings.noise is None for readings in batch.readings.values()):
         return np.asarray(cost.sum(axis=1) < 1e-12)
-    layout = problem.layout
-    unknowns = len(layout.unknowns) - (layout.movable.sum() if batch.surface else 0)
-    spare = np.maximum(
-        np.count_nonzero(problem.weight[:, layout.row_part >= 0], axis=1) - unknowns, 1
-    )
+    spare = np.maximum(spare_rows(problem, batch.surface is not None).sum(axis=1), 1)
     return np.asarray(cost.sum(axis=1) < spare + 2 * np.sqrt(2 * spare))
 
 

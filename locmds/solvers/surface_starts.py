@@ -23,7 +23,7 @@ def check_anchors(batch: Batch, surface: Surface) -> None:
     points = batch.known[0, anchors]
     gaps = np.linalg.norm(points - surface.foot(points)[0], axis=1)
     allowed = (0.1 if batch.geodesic else 0.3) * batch.size + 5 * (
-        batch.height_sigma + batch.anchor_sigma
+        batch.height_sigma + np.max(batch.anchor_sigma)
     )
     if gaps.max() > allowed:
         raise InputError(

@@ -86,8 +86,8 @@ def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) 
         except Exception as error:  # a solver may raise anything; the trial is counted as failed
             failures[trial] = f"{type(error).__name__}: {error}"
             continue
-        for name, array in vars(one).items():
-            getattr(whole, name)[trial] = array[0]
+        for name in vars(one).keys() - {"fit"}:
+            getattr(whole, name)[trial] = getattr(one, name)[0]
     return Outcome(whole, failures, time.perf_counter() - began)
 
 

@@ -1,0 +1,91 @@
+"""The positions, residuals and GeoJSON files, and a simulated network's files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.estimate import Estimate
+from locmds.core.network import SIGMA_OF, Network
+from locmds.io.tables import write_table
+from locmds.io.text import PathLike, replacing
+from locmds.models.geometry import ANGLES, MODEL_OF
+
+
+def _by_axis(values: Array, prefix: str = "", axes: Any = "xyz") -> dict[str, Array]:
+    return {prefix + axis: column for axis, column in zip(axes, values.T, strict=False)}
+
+
+def positions_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:
+    """The positions file's columns."""
+    table: dict[str, Any] = {} if estimate.epochs is None else {"epoch": estimate.epochs}
+    axes = ("lat", "lon", "alt") if estimate.geographic else "xyz"
+    table |= {
+        "id": estimate.ids,
+        **_by_axis(estimate.positions, "", axes),
+        "status": estimate.status,
+    }
+    table |= _by_axis(estimate.sd, "sd_") | _by_axis(estimate.other, "other_", axes)
+    if estimate.estimated_headings:
+        degrees = np.degrees(estimate.headings)
+        table["heading"] = (90 - degrees) % 360 if compass else degrees
+        table["sd_heading"] = np.degrees(estimate.heading_sd)
+    return table
+
+
+def write_network(folder: Path, network: Network, truth: Array, true_headings: Array) -> None:
+    """Write nodes.csv, measurements.csv and truth.csv."""
+    nodes = {"id": network.ids, **_by_axis(network.known)}
+    sources = np.flatnonzero(~network.is_anchor)
+    solution = {"id": [network.ids[k] for k in sources], **_by_axis(truth[sources])}
+    if not np.isnan(network.headings).all():
+        nodes["heading"] = np.degrees(network.headings)
+    if network.anchor_sigma.any():
+        nodes["sigma"] = np.where(network.is_anchor, network.anchor_sigma, np.nan)
+    if "local_azimuth" in network.readings:
+        solution["heading"] = np.degrees(true_headings[sources])
+    names = np.array(network.ids, dtype=object)[network.links]
+    table: dict[str, Any] = {"from": names[:, 0], "to": names[:, 1]}
+    sigmas = {SIGMA_OF[kind]: getattr(network, SIGMA_OF[kind]) for kind in network.readings}
+    if network.ref is not None:
+        refs = np.array(network.ids, dtype=object)[network.ref]
+        table["ref"] = np.where(np.isnan(network.readings["tdoa"]), "", refs)
+    for name, values in (network.readings | sigmas).items():
+        if values is not None:
+            values = np.broadcast_to(values, len(names))
+            table[name] = (
+                np.degrees(values) if SIGMA_OF.get(name, name) == "angle_sigma" else values
+            )
+    for name, content in (("nodes", nodes), ("measurements", table), ("truth", solution)):
+        write_table(folder / f"{name}.csv", content)
+
+
+def residuals_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:
+    """The estimate's residuals, with angles in degrees and in the convention that they came in."""
+    table = {name: column.copy() for name, column in estimate.residuals.items() if name != "link"}
+    for kind in (kind for kind, model in MODEL_OF.items() if model in ANGLES):
+        rows, sign = table["kind"] == kind, -1 if compass and kind != "elevation" else 1
+        table["reading"][rows] = sign * np.degrees(table["reading"][rows]) + 90 * (
+            compass and kind == "azimuth"
+        )
+        table["residual"][rows] = sign * np.degrees(table["residual"][rows])
+    return table
+
+
+def write_geojson(path: PathLike, table: dict[str, Any]) -> None:
+    """A feature for each row of a geographic positions table."""
+    features = []
+    for values in zip(*table.values(), strict=True):
+        row = {
+            name: None if value != value else value
+            for name, value in zip(table, values, strict=True)
+        }
+        place = [row.pop(name) for name in ("lon", "lat", "alt") if name in row]
+        point = None if None in place else {"type": "Point", "coordinates": place}
+        features.append({"type": "Feature", "geometry": point, "properties": row})
+    with replacing(path) as temporary:
+        temporary.write_text(
+            json.dumps({"type": "FeatureCollection", "features": features}), "utf-8"
+        )

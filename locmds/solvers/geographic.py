@@ -1,0 +1,125 @@
+"""Networks whose anchors are in latitude and longitude.
+
+They are solved in east, north and up metres about the anchors. Each round then corrects the
+readings by how far that flat frame is from the ellipsoid at the positions found.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.convert import to_batch
+from locmds.core.estimate import Estimate
+from locmds.core.network import Network
+from locmds.models.geometry import wrap
+from locmds.surfaces.shapes import Wgs84
+
+_EARTH, _RADIUS = Wgs84(), 6.371e6
+
+
+class LocalFrame:
+    """The plane that touches the ellipsoid amid some (latitude, longitude) points in degrees."""
+
+    def __init__(self, places: Array) -> None:
+        longitude, latitude, _ = _EARTH.to_geodetic(
+            _in_space(places[:, :2]).mean(axis=0, keepdims=True)
+        )
+        self._origin, self._axes = (
+            _EARTH.from_geodetic(longitude, latitude),
+            _EARTH.axes(longitude, latitude)[0],
+        )
+
+    def flat(self, places: Array) -> Array:
+        return np.asarray((_in_space(places) - self._origin) @ self._axes.T)[:, : places.shape[1]]
+
+    def geodetic(self, points: Array) -> Array:
+        """Points without a height are taken to be on the ellipsoid."""
+        full = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+        for _ in range(8 if points.shape[1] == 2 else 1):
+            longitude, latitude, altitude = _EARTH.to_geodetic(self._origin + full @ self._axes)
+            full[:, 2] -= altitude
+        return np.column_stack([np.degrees(latitude), np.degrees(longitude), altitude])[
+            :, : points.shape[1]
+        ]
+
+
+def _in_space(places: Array) -> Array:
+    altitude = places[:, 2] if places.shape[1] == 3 else 0.0
+    return _EARTH.from_geodetic(np.radians(places[:, 1]), np.radians(places[:, 0]), altitude)
+
+
+def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Estimate:
+    """Without altitudes, ranges run along the ellipsoid; with them, they are straight."""
+    frame, flat = LocalFrame(network.known[network.is_anchor]), copy.copy(network)
+    flat.geographic, flat.known = False, network.known.copy()
+    flat.known[network.is_anchor] = frame.flat(network.known[network.is_anchor])
+    if bounds := network.bounds:
+        import shapely
+
+        inside = bounds.inside and shapely.transform(
+            bounds.inside, lambda points: frame.flat(points[:, ::-1])
+        )
+        flat.bounds = replace(bounds, inside=inside, curvature=1 / _RADIUS)
+    conversion = to_batch(flat)
+    index = {node: k for k, node in enumerate(network.ids)}
+    node_of = np.array([index[node] for node in conversion.batch.ids])
+    levelled = ~conversion.batch.is_anchor & ~conversion.batch.unknown[:, -1]
+    estimate = solve(flat)
+    for _ in range(8):
+        before = np.nan_to_num(estimate.positions)
+        places = frame.geodetic(before)
+        real, drawn = (_readings(conversion.ends, before, p) for p in (places, None))
+        change = 0.0
+        for kind, column in network.readings.items():
+            if kind in real:
+                error = real[kind] - drawn[kind]
+                corrected = column - (error if kind in ("range", "tdoa") else wrap(error))
+                change = max(
+                    change,
+                    np.nanmax(np.abs(corrected - flat.readings[kind]))
+                    * (1 if kind in ("range", "tdoa") else conversion.batch.size),
+                )
+                setattr(flat, kind, corrected)
+        if levelled.any():  # a known altitude is a height that falls away with distance
+            drop = places[levelled, 2] - network.known[node_of[levelled], 2]
+            flat.known[node_of[levelled], 2] = before[levelled, 2] - drop
+            change = max(change, np.abs(drop).max())
+        if change < 1e-4:
+            break
+        estimate = solve(flat)
+    positions = frame.geodetic(estimate.positions)
+    given = network.known[node_of]
+    return replace(
+        estimate,
+        positions=np.where(np.isnan(given) | np.isnan(positions), positions, given),
+        other=frame.geodetic(estimate.other),
+        geographic=True,
+    )
+
+
+def _readings(ends: Array, points: Array, places: Array | None) -> dict[str, Array]:
+    """What each link would read: on the Earth at `places`, or else in the flat frame."""
+    here, there, ref = ends.T
+    points = (
+        np.pad(points, ((0, 0), (0, 3 - points.shape[1]))) if places is None else _in_space(places)
+    )
+    vectors = points[there] - points[here]
+    lengths = [np.linalg.norm(points[far] - points[here], axis=1) for far in (there, ref)]
+    if places is not None:
+        axes = _EARTH.axes(np.radians(places[here, 1]), np.radians(places[here, 0]))
+        vectors = np.vecdot(axes, vectors[:, None])
+        if (
+            places.shape[1] == 2 and max(map(np.max, lengths)) > 2000
+        ):  # below that, an arc is its chord
+            lengths = [_EARTH.geodesics(points[here], points[far]).length for far in (there, ref)]
+    azimuth = np.arctan2(vectors[:, 1], vectors[:, 0])
+    return {
+        "range": lengths[0],
+        "tdoa": lengths[0] - lengths[1],
+        "azimuth": azimuth,
+        "local_azimuth": azimuth,
+        "elevation": np.arctan2(vectors[:, 2], np.hypot(vectors[:, 0], vectors[:, 1])),
+    }
