@@ -7,7 +7,6 @@ import numpy as np
 
 from locmds.arrays import Array, kernel
 from locmds.matching.chart import Chart, Points, offsets
-from locmds.surfaces.mesh import Mesh
 
 
 def from_vertices(chart: Chart, vertices: Array, start: Array | None = None) -> Array:
@@ -21,12 +20,6 @@ def from_vertices(chart: Chart, vertices: Array, start: Array | None = None) -> 
 def from_points(chart: Chart, points: Points) -> Array:
     starts = zip(chart.faces[points.faces], np.sqrt(offsets(chart, points)), strict=True)
     return np.array([from_vertices(chart, *start).astype(np.float32) for start in starts])
-
-
-def exact(mesh: Mesh, chart: Chart, unit: float, points: Points) -> Array:
-    """As `from_points`, without its error of about 0.2 %, at many times the cost."""
-    places = mesh.points(chart.mesh_faces[points.faces], points.weights)
-    return np.array([mesh.distances_from(place)[chart.mesh_vertices] / unit for place in places])
 
 
 def from_boundary(chart: Chart) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from locmds.arrays import Array
 from locmds.errors import InputError
 from locmds.matching.chart import Chart, nearest_corners
-from locmds.matching.levels import NOISE, Levels
+from locmds.matching.levels import Levels
 from locmds.surfaces.mesh import Mesh
 
 
@@ -63,7 +63,7 @@ def match(
             f"Distances change by {overall / levels.reach:.0%} of the source's diameter: the "
             "meshes may not be the same shape, or one may join parts that only touch in the other."
         )
-    rivals = [o for o in others if o.stress < 1.25 * best.stress + NOISE * levels.reach / 2]
+    rivals = [o for o in others if o.stress < 1.25 * best.stress + levels.noise / 2]
     if rivals:
         findings.append(
             f"A different answer, {levels.separation(best, rivals[0]) / levels.diameter:.0%} of "

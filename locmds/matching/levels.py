@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.matching import distances, refine, search
+from locmds.matching import distances, refine, search, settle
 from locmds.matching.chart import Points, at_vertices, largest_piece, nearest_corners
 from locmds.matching.refine import Layout, Stations
 from locmds.matching.stress import Wanted, excused, wanted
@@ -14,7 +14,7 @@ from locmds.surfaces.mesh import Mesh
 SAMPLES = 500
 COARSE, MIDDLE = (20, 96), (48, 12)  # landmarks, and layouts carried to that level
 FINALISTS, LANDMARKS = 3, 96
-EXACT_LANDMARKS, EXACT_VERTICES = 14, 10_000
+EXACT_FINALISTS, EXACT_VERTICES = 6, 10_000
 # Shares of the source's reach:
 APART = 0.07  # layouts that are nearer to each other are one answer
 NOISE = 0.001  # stresses that are nearer to each other may differ by meshing alone
@@ -26,8 +26,7 @@ class Levels:
     def __init__(self, source_mesh: Mesh, target_mesh: Mesh, unit: float) -> None:
         self.source = source = largest_piece(source_mesh, unit)
         self.target = target = largest_piece(target_mesh, unit)
-        self.exact_source = partial(distances.exact, source_mesh, source, unit)
-        self.exact_target = partial(distances.exact, target_mesh, target, unit)
+        self.source_mesh, self.target_mesh, self.unit = source_mesh, target_mesh, unit
         # A source as large as the target lacks nothing that a shorter path could cross.
         whole = source.areas.sum() > 0.95 * target.areas.sum()
         self.depth = (
@@ -42,6 +41,7 @@ class Levels:
         self.nearest = rows.argmin(axis=0)
         self.stations = Stations(rows, np.ascontiguousarray(between + between.T) / 2, self.nearest)
         self.cap = 0.06 * self.reach
+        self.noise = NOISE * self.reach  # of the stresses that `layouts` returns
 
     def layouts(self) -> list[Layout]:
         """The best layouts that differ from each other, best first."""
@@ -57,16 +57,15 @@ class Levels:
         layouts = self._best(layouts, carried)
         self._tighten(layouts[0])
         layouts = [self._grown(layout.points, count) for layout in layouts]
-        layouts = self._best(layouts, FINALISTS)
-        best, *others = layouts
+        layouts = self._best(layouts, EXACT_FINALISTS)
+        best = layouts[0]
         self._tighten(best)
+        layouts = [each for each in layouts if each.stress < 1.3 * best.stress + 3 * self.noise]
         small = max(len(self.source.areas), len(self.target.areas)) <= EXACT_VERTICES
-        if small and np.isfinite(self.depth[0]) and best.stress < 5 * NOISE * self.reach:
-            return [self._settled(best), *others]
-        bar = 1.3 * best.stress + 3 * NOISE * self.reach
-        return self._best(
-            [self._polished(each) for each in layouts if each.stress < bar], FINALISTS
-        )
+        if small and np.isfinite(self.depth[0]) and best.stress < 5 * self.noise:
+            self.noise = settle.MESHING * self.reach
+            return self._best(self._settled(layouts), FINALISTS)
+        return self._best([self._polished(each) for each in layouts[:FINALISTS]], FINALISTS)
 
     def separation(self, first: Layout, second: Layout) -> float:
         """The root mean square distance between two layouts, to the nearest sample."""
@@ -132,15 +131,28 @@ class Levels:
         rows = partial(distances.from_points, self.target)
         return refine.together(self.target, rows, layout.points, want, self.cap)
 
-    def _settled(self, layout: Layout) -> Layout:
-        """A smooth part can slide at less cost than the error of approximate distances, so a
-        close fit of a part is finished on exact ones. Its stress stays comparable with rivals'."""
-        landmarks = self.landmarks[:EXACT_LANDMARKS]
-        between = self.exact_source(at_vertices(self.source, landmarks))[:, landmarks]
-        want = wanted(between, self.depth[landmarks], self.depth[landmarks], self.reach)
-        start = Points(*(part[:EXACT_LANDMARKS] for part in layout.points))
-        settled = refine.together(self.target, self.exact_target, start, want, NOISE * self.reach)
-        return Layout(settled.points, layout.stress)
+    def _settled(self, layouts: list[Layout]) -> list[Layout]:
+        """Approximate distances cannot rank close fits of a smooth part, so all are finished."""
+        vertices = self.landmarks[: settle.LANDMARKS]
+        count = len(vertices)
+        starts = [Points(faces[:count], weights[:count]) for (faces, weights), _ in layouts]
+        want = self.want.block(slice(count), count)
+        if (self.target.neighbours < 0).any():
+            rim = np.flatnonzero(self.depth == 0)
+            anchors, clear = settle.anchors(self.source, rim, self.source_rows[:count])
+            vertices = np.append(vertices, anchors)
+            want = self._wanted(vertices).block(slice(None), count)
+            want.slack[count:][clear] = 0
+            for k, start in enumerate(starts):
+                added, _ = self._placed(anchors, distances.from_points(self.target, start))
+                starts[k] = Points(*map(np.concatenate, zip(start, added, strict=True)))
+        places = self.source_mesh.vertices[self.source.mesh_vertices[vertices]]
+        tied = settle.ties(self.source_mesh, self.unit, places, want)
+        finished = (
+            settle.settled(self.target_mesh, self.target, self.unit, tied, start, self.reach)
+            for start in starts
+        )
+        return [Layout(Points(f[:count], w[:count]), stress) for (f, w), stress in finished]
 
     def _tighten(self, best: Layout) -> None:
         """Shortfalls beyond the general level of error are taken for paths that were cut off."""

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from scipy.spatial import Delaunay
+from scipy.spatial import ConvexHull, Delaunay
 
 from locmds.cli.match import match as command
 from locmds.errors import InputError
@@ -84,6 +84,26 @@ def test_a_part_whose_shortest_paths_are_cut_off_is_placed():
     faces = faces[(np.abs(x - 2.5) > 0.5) | (y < 1.2)]
     found = match((source, faces), target)
     assert np.nanmedian(np.linalg.norm(found.points - source, axis=1)) < 0.027
+
+
+def test_a_flat_part_is_held_by_the_rim_of_the_target():
+    source, faces = sheet(SCALENE, 20, 3)
+    x, y, _ = source[faces].mean(axis=1).T
+    found = match((source, faces[(np.abs(x - 2.5) > 0.5) | (y < 1.2)]), sheet(SCALENE, 23, 4))
+    assert np.nanmedian(np.linalg.norm(found.points - source, axis=1)) < 0.027
+
+
+def test_a_smooth_half_does_not_slide():
+    def egg(count, seed):
+        u = np.random.default_rng(seed).normal(size=(count, 3))
+        u /= np.linalg.norm(u, axis=1, keepdims=True)
+        bumps = np.exp(4 * (u @ [[0.6, 0], [0, -0.8], [0.8, 0.6]] - 1)) @ [0.4, 0.2]
+        return u * [1, 1.25, 0.8] * (1 + bumps[:, None]), ConvexHull(u).simplices
+
+    source, faces = egg(1500, 0)
+    found = match((source, faces[source[faces, 2].mean(axis=1) > 0]), egg(2000, 1))
+    assert np.nanmedian(np.linalg.norm(found.points - source, axis=1)) < 0.01
+    assert not found.ambiguous
 
 
 def test_a_symmetric_shape_is_reported_and_gives_the_same_answer_again():
