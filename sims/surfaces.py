@@ -85,7 +85,7 @@ def bounds():
 
 
 def sparse_terrain():
-    sparse = scenario(TERRAIN, 1, "straight", 640, 200, sources=40)
+    sparse = scenario(TERRAIN, 1, "straight", 690, 200, sources=40)
     trials = [locmds.simulate(sparse, k) for k in range(200)]
     degree = np.mean([2 * len(trial.network.links) / 46 for trial in trials])
     print(f"Mean degree {degree:.1f}: {sum(map(wrong_minimum, trials))} of 200 in a wrong minimum")

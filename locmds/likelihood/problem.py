@@ -88,7 +88,8 @@ class Problem:
         # The last step is within a few hundredths of a standard deviation, and it is taken too.
         tolerance = 1e-3 / np.maximum(rows, 100)
         floor = float(self.weight[:8].max(initial=0)) * 1e-22 * min(layout.size**2, 1)
-        return levenberg.minimise(self._propose, start, layout.part_of, tolerance, floor, steps)
+        propose = self._propose if layout.dense or not layout.ranging.any() else self._braced()
+        return levenberg.minimise(propose, start, layout.part_of, tolerance, floor, steps)
 
     def spread(self, state: Array) -> Spread:
         layout = self.layout
@@ -189,6 +190,28 @@ class Problem:
             term = inverse[:, place[:, pair]] * jacobian[:, :, a] * jacobian[:, :, b]
             variance += term if a == b else 2 * term
         return np.clip(variance * self.weight, 0, 1)
+
+    def _braced(self) -> levenberg.Propose:
+        """`_propose`, with a spring on each range that a step swings too far for its tangent.
+
+        A few loosely held nodes would else make a whole large network take short steps.
+        """
+        braced, layout = replace(self, spring=np.zeros(self.weight.shape)), self.layout
+        rows = np.flatnonzero(layout.ranging)
+        links = layout.links[rows]
+
+        def propose(trials: Array, state: Array, damping: Array, newton: Array) -> tuple[Array, Array, Array]:
+            proposal = braced._propose(trials, state, damping, newton)
+            before = np.ascontiguousarray(layout.positions(state[trials]))
+            swing = geometry.predict(geometry.RANGE, links, layout.positions(proposal[2]) - before)
+            length = geometry.predict(geometry.RANGE, links, before) + layout.structure.near
+            cells = np.ix_(trials, rows)
+            weight, spring = self.weight[cells], braced.spring[cells]
+            wild = swing**2 > 0.04 * length * np.maximum(length, layout.size)
+            braced.spring[cells] = np.where(wild, np.maximum(3 * spring, 0.02 * weight), 0.8 * spring)
+            return proposal
+
+        return propose
 
     def _tiles(self, count: int) -> list[slice]:
         width = LANES if self.layout.dense else 1

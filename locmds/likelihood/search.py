@@ -9,6 +9,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import with_best_offsets
 from locmds.likelihood.mirrors import mirrors
+from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.single_node import solve_alone
 from locmds.numerics.cuts import loose_groups
@@ -41,6 +42,7 @@ def search(
     state, cost = state.copy(), cost.copy()
     rivals = Rivals(np.empty_like(layout.positions(state)), np.empty((len(state), layout.nodes)))
     trials, open_problem = np.arange(len(state)), problem
+    improved = np.zeros(len(state), bool)
     for rounds_left in range(8, -1, -1):
         now = state[trials]
         found = Rivals(
@@ -58,7 +60,14 @@ def search(
         moved = _take_best(
             open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going]
         )
-        state[trials], cost[trials] = keep_better(open_problem, state[trials], cost[trials], moved)
+        other, excess = compare(open_problem, state[trials], moved)
+        state[trials], improved[trials] = adopt(open_problem, state[trials], other, excess < 0), True
+        going = np.flatnonzero((excess < _BETTER).any(axis=1))
+        if not len(going):
+            break
+        trials, open_problem = trials[going], open_problem.take(going)
+    if len(trials := np.flatnonzero(improved)):
+        state[trials], cost[trials] = problem.take(trials).minimise(state[trials])
     return state, cost, rivals
 
 
@@ -73,9 +82,9 @@ def _take_best(problem: Problem, state: Array, found: Rivals, whole: Array) -> A
     """Apply the improvements that do not get in each other's way."""
     layout = problem.layout
     best_nearby = found.excess.copy()
-    excess = np.where(problem.weight[:, :, None] > 0, found.excess[:, layout.links], np.inf)
+    trial, row = np.nonzero((problem.weight > 0) & (found.excess[:, layout.links] < _BETTER).all(axis=2))
     for end in (0, 1):
-        np.minimum.at(best_nearby.T, layout.links[:, end], excess[:, :, 1 - end].T)
+        np.minimum.at(best_nearby, (trial, layout.links[row, end]), found.excess[trial, layout.links[row, 1 - end]])
     # A mirrored group moves as one, whatever else was found for its nodes.
     with_group = ~np.isnan(whole[:, :, :1])
     alone = ((found.excess < _BETTER) & (found.excess <= best_nearby))[:, :, None]
@@ -132,7 +141,7 @@ def _mirror_groups(
     layout.positions(start)[lane, node] = np.where(
         sought[node], planes.reflect(trial, label, here), here
     )
-    other, _ = problem.minimise(with_best_offsets(problem, start))
+    other, _ = compare(problem, now, start)
     change = np.zeros((len(trials), flat.shape[1] + 1))
     row_group = group[trials][:, layout.links].max(axis=2)
     np.add.at(

@@ -76,11 +76,13 @@ def cailliez_constant(distances: Array) -> float:
     return constant
 
 
-def rough_coordinates(distances: Array, dim: int) -> Array:
+def rough_coordinates(distances: Array, dim: int, checked: bool = True) -> Array:
     """Principal coordinates up to a rotation, as closely as a start needs them, and far sooner."""
     if len(distances) < 8 or distances.shape[1] > _SMALL:
         return principal_coordinates(distances, dim)[0]
     coordinates, settled = _subspace_iteration(distances, dim)
+    if not checked:
+        settled = np.isfinite(coordinates.sum(axis=(1, 2)))
     if not settled.all():
         coordinates[~settled] = principal_coordinates(distances[~settled], dim)[0]
     return coordinates

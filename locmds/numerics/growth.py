@@ -1,7 +1,7 @@
 """Grow a layout node by node, always taking the node that is tied to most placed ones.
 
-Growth cannot fold a bent region over itself as a global map can. Of a node's possible places it
-prefers the one away from placed nodes that it has no link to.
+It places what a map has left out, and gives small networks further starts; over long distances it
+drifts. Of a node's possible places it prefers the one away from nodes that it has no link to.
 """
 
 import heapq
@@ -37,6 +37,16 @@ class Graph(NamedTuple):
         starts = links.ravel()[order].searchsorted(np.arange(nodes + 1))
         return cls(starts, links.ravel()[order ^ 1], lengths[order // 2])
 
+    @property
+    def links(self) -> Array:
+        """Each link from both of its ends, in the order of `neighbours`."""
+        return np.column_stack([np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts)), self.neighbours])
+
+    @property
+    def reach(self) -> float:
+        """A distance within which nodes nearly always have a link."""
+        return float(np.quantile(self.lengths[:: 1 + len(self.lengths) // 5000], 0.85))
+
 
 def grow(graph: Graph, positions: Array, fixed: Array, repulsion: float) -> Array:
     """Fill the NaN rows of `positions` (n, d) that are connected to the others.
@@ -46,11 +56,10 @@ def grow(graph: Graph, positions: Array, fixed: Array, repulsion: float) -> Arra
     dim, placed = positions.shape[1], ~np.isnan(positions[:, 0])
     points = np.zeros((len(positions), 3))
     points[placed, :dim] = positions[placed]
-    reach = float(np.quantile(graph.lengths[:: 1 + len(graph.lengths) // 5000], 0.8))
     directions = _DIRECTIONS[: 2 * dim] * (np.arange(3) < dim)
     marks = np.zeros((4, len(points)), np.int64)
     _grow(
-        *graph, points, placed, fixed, reach, repulsion, directions, np.empty((2 * dim, 4)), marks
+        *graph, points, placed, fixed, graph.reach, repulsion, directions, np.empty((2 * dim, 4)), marks
     )
     return np.where(placed[:, None], points[:, :dim], np.nan)
 

@@ -43,7 +43,7 @@ def procrustes(
     source_centre, target_centre = share @ source, share @ target
     source = (source - source_centre) * used
     covariance = source.mT @ (target - target_centre)
-    rotation = _nearest_orthogonal(covariance, reflection)
+    rotation = nearest_orthogonal(covariance, reflection)
     factor = np.ones(source.shape[:-2])
     if scale:
         spread = (source**2).sum(axis=(-2, -1))
@@ -52,7 +52,7 @@ def procrustes(
     return Alignment(rotation, factor, translation[..., 0, :])
 
 
-def _nearest_orthogonal(matrix: Array, reflection: bool) -> Array:
+def nearest_orthogonal(matrix: Array, reflection: bool) -> Array:
     if matrix.shape[-1] == 2:  # in closed form, since a study asks once a trial
         a, b, c, d = matrix[..., 0, 0], matrix[..., 0, 1], matrix[..., 1, 0], matrix[..., 1, 1]
         sign = np.where(reflection & (a * d < b * c), -1.0, 1.0)

@@ -9,14 +9,16 @@ from locmds.analysis.verdicts import judged_by, verdicts
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
-from locmds.likelihood.build import likelihood
+from locmds.likelihood.build import as_ranges, likelihood
 from locmds.likelihood.noise_fit import Fit
+from locmds.likelihood.problem import Problem
 from locmds.likelihood.robust import Loss, fit_noise
 from locmds.likelihood.search import Rivals, search
 from locmds.likelihood.statistics import widening
 from locmds.solvers.base import Solver
 from locmds.solvers.starts import first_minimum
 from locmds.solvers.surface_starts import check_anchors, through_plane
+from locmds.solvers.unfolding import may_fold, unfold
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,20 @@ class MaximumLikelihood(Solver):
         """Start, search for better minima, fit the noise, and search again if that changed it."""
         problem = likelihood(batch)
         state, cost, rivals = search(problem, *first_minimum(batch, problem), batch)
+        unfolded = None
+        if may_fold(batch):
+            flat, unfolded = unfold(batch, problem, state)
+            if len(trials := np.flatnonzero((flat != state).any(axis=1))):
+                some = problem.take(trials)
+                state[trials], cost[trials], again = search(some, *some.minimise(flat[trials]), batch)
+                rivals.position[trials], rivals.excess[trials] = again
+        fit, rivals = self._with_noise(batch, problem, state, cost, rivals)
+        if unfolded:
+            trial, node = np.nonzero(np.isfinite(unfolded.excess))
+            rivals.offer(trial, node, unfolded.position[trial, node], unfolded.excess[trial, node])
+        return fit, rivals
+
+    def _with_noise(self, batch: Batch, problem: Problem, state: Array, cost: Array, rivals: Rivals) -> tuple[Fit, Rivals]:
         fit = fit_noise(batch, problem, state, cost, self.loss)
         if fit.problem is problem:
             return fit, rivals

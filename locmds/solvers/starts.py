@@ -9,13 +9,14 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import as_ranges, likelihood, state_of, with_best_offsets
+from locmds.likelihood.nearby import LARGE
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.search import keep_better
 from locmds.likelihood.statistics import spare_rows
 from locmds.mds.classical import rough_coordinates
 from locmds.solvers.classical_mds import map_ranges
 from locmds.solvers.edges import Pooling, edge_problem, solve_edges
-from locmds.solvers.grown import grown_map
+from locmds.solvers.sparse_starts import sparse_map
 from locmds.solvers.headings import common_frame_edges
 from locmds.solvers.surface_starts import by_candidates, through_plane
 
@@ -45,7 +46,7 @@ def first_minimum(batch: Batch, problem: Problem, restarts: bool = True) -> tupl
         retry(doubtful, flat)
     confirmed = np.zeros(batch.trials, int)
     for start in others if restarts else ():
-        trials = np.flatnonzero(~_plausible(batch, problem, cost) & (confirmed < 2))
+        trials = np.flatnonzero(~_plausible(batch, problem, state, cost) & (confirmed < 2))
         if not len(trials):
             break
         start_state = with_best_offsets(
@@ -91,18 +92,21 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
         for attempt in range(8):
             if not surface.level or attempt == 2:
                 yield partial(by_candidates, surface=surface, attempt=attempt)
-            start = partial(grown_map, attempt=attempt - 1) if attempt else _range_map
+            start = partial(sparse_map, attempt=attempt - 1) if attempt else _range_map
             yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))
         return
     complete = ranges.present.sum(axis=1).min() >= 0.9 * batch.nodes * (batch.nodes - 1) / 2
-    if complete or not between or sources <= 100 or between > 20 * sources:
+    if complete or not between or sources <= 100 or between > 20 * sources and sources < 3000:
         yield _range_map
     if between and not complete:
-        yield from (partial(grown_map, attempt=attempt) for attempt in range(6))
+        yield from (partial(sparse_map, attempt=attempt) for attempt in range(2 if batch.nodes > 2000 else 6))
 
 
-def _plausible(batch: Batch, problem: Problem, cost: Array) -> Array:
+def _plausible(batch: Batch, problem: Problem, state: Array, cost: Array) -> Array:
     """Whether each trial fits as well as its stated noise leads one to expect."""
+    if batch.nodes > LARGE and not batch.surface:  # small folds are mended later, where they lie
+        costs = np.where(problem.weight > 0, problem.costs(state), np.nan)
+        return np.asarray(np.nanmean(costs, axis=1) < 3.3 * np.nanmedian(costs, axis=1) + 1e-12)
     if any(readings.noise is None for readings in batch.readings.values()):
         return np.asarray(cost.sum(axis=1) < 1e-12)
     spare = np.maximum(spare_rows(problem, batch.surface is not None).sum(axis=1), 1)

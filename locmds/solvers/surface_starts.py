@@ -9,7 +9,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.errors import InputError
 from locmds.numerics.graphs import groups_of
-from locmds.solvers.grown import range_graphs
+from locmds.solvers.sparse_starts import range_graphs
 from locmds.surfaces.base import Surface, normalised
 
 _CANDIDATES, _MOST_ANCHORS = 1500, 12

@@ -1,0 +1,93 @@
+"""Maps of the small neighbourhoods of a sparse graph, where shortest paths are nearly straight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array, kernel
+from locmds.mds.classical import rough_coordinates
+from locmds.numerics.graphs import fill_by_shortest_paths
+from locmds.numerics.growth import Graph
+
+
+class Patches(NamedTuple):
+    nodes: Array  # (p, k)
+    points: Array  # (p, k, d), each patch in a frame of its own
+    trust: Array  # (p, k): how well each point is held in its patch
+
+
+def map_patches(graph: Graph, centres: Array, size: int, dim: int, repulsion: float) -> Patches:
+    """The `size` nodes nearest to each centre, which must all be within its reach."""
+    pieces, n = [], len(graph.starts) - 1
+    for chosen in np.array_split(centres, 1 + len(centres) // 1000):
+        nodes, lengths = np.empty((len(chosen), size), np.int64), np.full((len(chosen), size, size), np.nan)
+        _gather(*graph, chosen, nodes, lengths, np.full(n, np.inf), np.full(n, -1), np.empty(n, np.int64))
+        paths = fill_by_shortest_paths(lengths)
+        points = np.zeros((len(chosen), 3, size))
+        points[:, :dim] = rough_coordinates(paths, dim, checked=False).mT
+        strain = np.zeros(nodes.shape)
+        _relax(lengths, paths, points, graph.reach, repulsion, strain)
+        degree = np.isfinite(lengths).sum(axis=2) - 1
+        usual = np.median(strain / degree) + 1e-6 * graph.reach**2
+        trust = np.minimum(degree, 3 * dim) ** 2 / (1 + strain / (3 * usual * degree)) ** 2
+        pieces.append((nodes, points[:, :dim].mT, trust))
+    return Patches(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+@kernel
+def _gather(
+    starts: Array,
+    neighbours: Array,
+    lengths: Array,
+    centres: Array,
+    nodes: Array,
+    matrices: Array,
+    distance: Array,
+    place: Array,
+    seen: Array,
+) -> None:
+    """Dijkstra's method from each centre, until its patch is full."""
+    for patch in range(len(centres)):
+        seen[0], distance[centres[patch]], count = centres[patch], 0.0, 1
+        for k in range(nodes.shape[1]):
+            nearest = k
+            for other in range(k + 1, count):
+                nearest = other if distance[seen[other]] < distance[seen[nearest]] else nearest
+            node, seen[nearest] = seen[nearest], seen[k]
+            seen[k], nodes[patch, k], place[node], matrices[patch, k, k] = node, node, k, 0.0
+            for edge in range(starts[node], starts[node + 1]):
+                far = neighbours[edge]
+                if place[far] >= 0:
+                    matrices[patch, k, place[far]] = matrices[patch, place[far], k] = lengths[edge]
+                    continue
+                if distance[far] == np.inf:
+                    seen[count], count = far, count + 1
+                distance[far] = min(distance[far], distance[node] + lengths[edge])
+        for k in range(count):
+            distance[seen[k]], place[seen[k]] = np.inf, -1
+
+
+@kernel
+def _relax(lengths: Array, paths: Array, points: Array, reach: float, repulsion: float, strain: Array) -> None:
+    """Majorization, a node at a time. Unlinked nodes are first held near their shortest path, and
+    later only kept a radio range apart."""
+    size = lengths.shape[1]
+    for patch in range(len(points)):
+        for sweep in range(16):
+            guide = 0.15 * max(1 - sweep / 6, 0.0)
+            for i in range(size):
+                x, y, z = points[patch, 0, i], points[patch, 1, i], points[patch, 2, i]
+                move_x = move_y = move_z = total = misfit = 0.0
+                for j in range(size):
+                    dx, dy, dz = x - points[patch, 0, j], y - points[patch, 1, j], z - points[patch, 2, j]
+                    distance = np.sqrt(dx * dx + dy * dy + dz * dz) + 1e-300
+                    linked, crowded = lengths[patch, i, j] >= 0, distance < reach
+                    path = paths[patch, i, j]
+                    weight = 1.0 if linked else repulsion if crowded else guide
+                    miss = (path if linked or not crowded else min(reach, path)) - distance
+                    push = weight * miss / distance
+                    move_x, move_y, move_z = move_x + push * dx, move_y + push * dy, move_z + push * dz
+                    total, misfit = total + weight, misfit + weight * miss * miss
+                stride = 1.8 / max(total - 1, 1.8)
+                points[patch, 0, i], points[patch, 1, i] = x + stride * move_x, y + stride * move_y
+                points[patch, 2, i], strain[patch, i] = z + stride * move_z, misfit

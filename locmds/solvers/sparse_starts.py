@@ -1,0 +1,79 @@
+"""Starts for networks with gaps, stitched from patches or grown from the anchors."""
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.mds.classical import principal_coordinates
+from locmds.mds.patches import map_patches
+from locmds.numerics.graphs import fill_by_shortest_paths, groups_of
+from locmds.numerics.growth import Graph, grow
+from locmds.numerics.procrustes import procrustes
+from locmds.solvers.classical_mds import plan_pairs
+
+_PATCH_SIZES = (36, 56, 24, 44)  # about two hops at the usual degree
+
+
+def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
+    """Each trial's links with their repeats averaged, and the dimension to lay them out in."""
+    pairs, dim = plan_pairs(batch)
+    keys, edge = np.unique(np.sort(pairs.links) @ [batch.nodes, 1], return_inverse=True)
+    links, graphs = np.stack(np.divmod(keys, batch.nodes), axis=1), []
+    for value, weight in zip(pairs.value, pairs.weight, strict=True):
+        total = np.bincount(edge, weight)
+        used = total > 0
+        graphs.append(
+            Graph.of(
+                batch.nodes, links[used], np.bincount(edge, weight * value)[used] / total[used]
+            )
+        )
+    return graphs, dim
+
+
+def sparse_map(batch: Batch, attempt: int) -> Array:
+    """Positions (trials, n, d). Attempts differ in their method, their luck and what they assume."""
+    graphs, dim = range_graphs(batch)
+    positions, rng = np.nan_to_num(batch.known), np.random.default_rng(attempt)
+    repulsion = 0.02 if attempt % 4 == 3 else 0.5  # walls and losses can take links away too
+    for trial, graph in enumerate(graphs):
+        if not len(graph.lengths):
+            continue
+        known = np.where(batch.is_anchor[:, None], batch.known[trial, :, :dim], np.nan)
+        if attempt % 3 != 2 or batch.is_anchor.sum() <= dim or batch.nodes > 300:
+            known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * (dim - 1), repulsion, rng)
+        if np.isnan(known).any():
+            known = grow(graph, known, batch.is_anchor, repulsion)
+        positions[trial, :, :dim] = np.where(np.isnan(known), rng.normal(0, batch.size, known.shape), known)
+    return np.where(batch.unknown, positions, batch.known)
+
+
+def _stitched(graph: Graph, known: Array, size: int, repulsion: float, rng: np.random.Generator) -> Array:
+    """The largest group of sources, mapped with no regard to the anchors and then laid on them."""
+    from locmds.mds.stitching import stitch
+
+    (n, dim), links, is_anchor = known.shape, graph.links, ~np.isnan(known[:, 0])
+    group = groups_of(links, ~is_anchor)
+    main = group == np.bincount(group[group >= 0]).argmax()
+    kept = main[links].any(axis=1) & (links[:, 0] < links[:, 1])
+    if main.sum() < dim + 2:
+        return known
+    graph, centres = Graph.of(n, links[kept], graph.lengths[kept]), np.flatnonzero(main)
+    size = min(size, max(len(centres) // 2, dim + 2))
+    centres = np.sort(rng.permutation(centres)[: max(300, len(centres) * 12 // size)])
+    shape = stitch(graph, map_patches(graph, centres, size, dim, repulsion))
+    shape = grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
+    return bent_onto(procrustes(shape, known).apply(shape), known)
+
+
+def bent_onto(shape: Array, known: Array) -> Array:
+    """Bend a map smoothly onto its anchors. Moving them alone would fold their neighbourhoods."""
+    from scipy.spatial import KDTree
+
+    placed = ~np.isnan(shape[:, 0])
+    anchors, bent = np.flatnonzero(placed & ~np.isnan(known[:, 0])), shape.copy()
+    if len(anchors) > 1:
+        distance, near = KDTree(shape[anchors]).query(shape[placed], min(len(anchors), 8))
+        weight = 1 / (distance + 1e-9 * distance.max()) ** 2
+        moves = (known - shape)[anchors[near]]
+        bent[placed] += np.einsum("nk,nkd->nd", weight / weight.sum(axis=1, keepdims=True), moves)
+    return np.where(np.isnan(known), bent, known)
