@@ -6,7 +6,6 @@ Usage: large_networks.py [folds] [harder] [speed] [scale]
 import resource
 import sys
 import time
-from pathlib import Path
 
 from common import race, row
 
@@ -81,13 +80,31 @@ def judge(network, truth, found=None):
 
 
 def table(sizes, seeds, **options):
-    row("region", "anchors", "networks", "pass", "none wrong", "median ratio", "recipe passes", "its median")
+    row(
+        "region",
+        "anchors",
+        "networks",
+        "pass",
+        "none wrong",
+        "median ratio",
+        "recipe passes",
+        "its median",
+    )
     for shape in SHAPES:
         for anchors in (0.05, "corners"):
             results = [judge(*draw(shape, n, anchors, s, **options)) for n in sizes for s in seeds]
             unique, ours, recipe = np.transpose(results)
             passes = ((unique >= 0.9) & (ours <= 1.25)).sum()
-            row(shape, anchors, len(ours), passes, (ours <= 1.25).sum(), np.median(ours), ((recipe <= 1.25) & (unique > 0)).sum(), np.median(recipe))
+            row(
+                shape,
+                anchors,
+                len(ours),
+                passes,
+                (ours <= 1.25).sum(),
+                np.median(ours),
+                ((recipe <= 1.25) & (unique > 0)).sum(),
+                np.median(recipe),
+            )
 
 
 def folds():
@@ -110,16 +127,25 @@ def with_scipy(network):
 
     def jacobian(x):
         unit = (v := vectors(x)) / (np.linalg.norm(v, axis=1, keepdims=True) + 1e-12)
-        return csr_array((np.hstack([-unit, unit]).ravel(), (rows, columns)), (len(i), points.size))[:, free.repeat(2)]
+        return csr_array(
+            (np.hstack([-unit, unit]).ravel(), (rows, columns)), (len(i), points.size)
+        )[:, free.repeat(2)]
 
-    fit = least_squares(lambda x: np.linalg.norm(vectors(x), axis=1) - network.range, points[free].ravel(), jacobian, ftol=1e-4)
+    fit = least_squares(
+        lambda x: np.linalg.norm(vectors(x), axis=1) - network.range,
+        points[free].ravel(),
+        jacobian,
+        ftol=1e-4,
+    )
     vectors(fit.x)
     return points
 
 
 def with_gtsam(network):
     graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
-    noise, held = (gtsam.noiseModel.Isotropic.Sigma(*a) for a in ((1, float(network.range_sigma)), (2, 1e-7)))
+    noise, held = (
+        gtsam.noiseModel.Isotropic.Sigma(*a) for a in ((1, float(network.range_sigma)), (2, 1e-7))
+    )
     for node, point in enumerate(landmark_mds(network)):
         values.insert(node, point)
     for node, point in network.anchors.items():
@@ -136,8 +162,14 @@ def speed():
     row("anchors", "tool", "seconds", "locmds is faster by", "RMSE / sigma")
     for anchors in (0.05, "corners"):
         network, truth = draw("C", 10_000, anchors, 900)
-        tools = {"locmds": lambda n: locmds.locate(n).positions, "scipy": with_scipy, "gtsam": with_gtsam}
-        seconds, found = race({name: lambda t=tool, n=network: t(n) for name, tool in tools.items()}, 0)
+        tools = {
+            "locmds": lambda n: locmds.locate(n).positions,
+            "scipy": with_scipy,
+            "gtsam": with_gtsam,
+        }
+        seconds, found = race(
+            {name: lambda t=tool, n=network: t(n) for name, tool in tools.items()}, 0
+        )
         for name in tools:
             error = np.sqrt(2 * np.nanmean((found[name] - truth) ** 2)) / network.range_sigma
             row(anchors, name, seconds[name], seconds[name] / seconds["locmds"], float(error))
@@ -149,9 +181,14 @@ def scale():
         network, truth = draw("C", n, 0.05, 900)
         began = time.perf_counter()
         found = locmds.locate(network)
-        seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        seconds, peak = (
+            time.perf_counter() - began,
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        )
         unique = found.status == "unique"
-        ours, best = (np.linalg.norm((x - truth)[unique]) for x in (found.positions, descend(network, truth)))
+        ours, best = (
+            np.linalg.norm((x - truth)[unique]) for x in (found.positions, descend(network, truth))
+        )
         row(n, 0.05, seconds, peak / 1e6, unique.sum() / (~network.is_anchor).sum(), ours / best)
 
 

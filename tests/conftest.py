@@ -1,5 +1,6 @@
 import csv
 import io
+import logging
 
 import pytest
 from click.testing import CliRunner
@@ -23,4 +24,5 @@ def cli(tmp_path, monkeypatch):
         result.rows = list(csv.DictReader(io.StringIO(result.stdout)))
         return result
 
-    return run
+    yield run
+    logging.getLogger("locmds").handlers.clear()

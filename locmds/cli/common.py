@@ -1,6 +1,8 @@
 """What the commands share."""
 
+import logging
 import math
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,19 @@ def check_figures(*paths: Path | None) -> None:
     for path in filter(None, paths):
         if path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
             raise InputError(f"{path}: a figure's name must end in .png, .pdf, .svg, .eps or .jpg")
+
+
+def show_progress() -> None:
+    """Name each stage of a solve, once it has taken long enough to make a user wonder."""
+    began = time.monotonic()
+
+    class Stages(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (elapsed := time.monotonic() - began) > 3:
+                say(f"[{elapsed:.0f} s] {record.getMessage()}")
+
+    logger = logging.getLogger("locmds")
+    logger.handlers, logger.level = [Stages()], logging.INFO
 
 
 def announce_compiling() -> None:

@@ -16,6 +16,7 @@ from locmds.cli.common import (
     check_figures,
     keep_apart,
     say,
+    show_progress,
 )
 from locmds.errors import InputError
 
@@ -140,6 +141,7 @@ def locate(
     if geojson and not network.geographic:
         raise InputError(f"{out}: GeoJSON needs anchors in lat and lon")
 
+    show_progress()
     estimate = solving.locate(network, {solver: {"loss": loss}} if loss else solver)
     table = results.positions_table(estimate, compass)
     if out and geojson:

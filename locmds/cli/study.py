@@ -14,15 +14,20 @@ from locmds.errors import InputError
 @click.command()
 @click.argument("scenario", type=INPUT)
 @click.option("--out", type=FOLDER, help="Folder for tables and figures.  [default: results/NAME]")
-@click.option("--workers", type=click.IntRange(1, 1024), default=1, help="Number of processes.")
+@click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]")
+@click.option("--cluster", help="The address of a Dask scheduler.")
 @click.option("--overwrite", is_flag=True, help="Replace another scenario's results.")
-def run(scenario: Path, out: Path | None, workers: int, overwrite: bool) -> None:
+def run(
+    scenario: Path, out: Path | None, workers: int | None, cluster: str | None, overwrite: bool
+) -> None:
     """Run a Monte-Carlo study: a table, CSV files and figures."""
     from locmds.study import runner
 
     announce_compiling()
     out = out or Path("results", scenario.stem)
-    study = runner.run(scenario, workers=workers, out=out, overwrite=overwrite, progress=True)
+    study = runner.run(
+        scenario, workers=workers, cluster=cluster, out=out, overwrite=overwrite, progress=True
+    )
     click.echo(_as_text(study.summary))
     for note in study.notes:
         say(note)

@@ -37,7 +37,7 @@ class Layout:
         self.ranging = (model == RANGE) & (ends[:, 2] == 0)  # plain ranges, without a clock
         self.free_headings = free_offsets.copy()
         self.free_headings[ends[model == RANGE, 2]] = False
-        self.movable = free.any(axis=1)
+        self.movable: Array = np.any(free, axis=1)
         self.unknowns = np.flatnonzero(np.concatenate([free.ravel(), free_offsets]))
         count = len(self.unknowns)
         self.dense = count <= (64 if trials < 8 else 160)

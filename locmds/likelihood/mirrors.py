@@ -33,7 +33,9 @@ def mirrors(problem: Problem, state: Array, group: Array) -> Mirrors:
     )
     rows = np.flatnonzero(layout.ranging)
     found = np.zeros((len(state), int(group.max()) + 1, 10))
-    _mirrors(rows, layout.links, target, problem.weight, positions, group, held, found)
+    _mirrors(
+        rows, layout.links, target, problem.weight, positions, group, held, 0.1 * layout.size, found
+    )
     dim = layout.dim
     return Mirrors(found[..., :dim], found[..., 3 : 3 + dim], *np.moveaxis(found[..., 6:], 2, 0))
 
@@ -47,6 +49,7 @@ def _mirrors(
     positions: Array,
     group: Array,
     held: Array,
+    shortest: float,
     found: Array,
 ) -> None:
     solid = positions.shape[2] == 3
@@ -60,7 +63,7 @@ def _mirrors(
             square = 1e-60
             for axis in range(positions.shape[2]):
                 square += (positions[trial, i, axis] - positions[trial, j, axis]) ** 2
-            p = weight[trial, row] / square
+            p = weight[trial, row] / max(square, shortest * shortest)
             cost = weight[trial, row] * (np.sqrt(square) - target[trial, row, 0]) ** 2
             for _ in range(2):
                 i, j = j, i

@@ -117,12 +117,12 @@ class SurfaceProblem(Problem):
             linear.with_prior(self.prior - state, self.prior_weight) if self.prior.size else linear
         )
 
-    def _propose(
+    def propose(
         self, trials: Array, state: Array, damping: Array, newton: Array
     ) -> tuple[Array, Array, Array]:
         state, every = state[trials], np.arange(len(trials))
         linear = (self if len(trials) == len(self.weight) else self.take(trials))._linearised(state)
-        cost, gain, step = linear._propose(
+        cost, gain, step = linear.propose(
             every, np.zeros_like(state), damping[trials], newton[trials] & False
         )
         return cost, gain, self._landed(state + step)

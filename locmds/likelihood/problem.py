@@ -7,11 +7,12 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.bounds import Bounds
-from locmds.likelihood import normal
+from locmds.likelihood import large, normal
 from locmds.likelihood.layout import Layout
 from locmds.models import geometry
 from locmds.numerics import levenberg
 from locmds.numerics.dense import DenseFactor
+from locmds.numerics.graphs import widen
 from locmds.numerics.sums import sum_by
 
 if TYPE_CHECKING:
@@ -88,8 +89,25 @@ class Problem:
         # The last step is within a few hundredths of a standard deviation, and it is taken too.
         tolerance = 1e-3 / np.maximum(rows, 100)
         floor = float(self.weight[:8].max(initial=0)) * 1e-22 * min(layout.size**2, 1)
-        propose = self._propose if layout.dense or not layout.ranging.any() else self._braced()
+        propose = self.propose if layout.dense or not layout.ranging.any() else large.braced(self)
+        if large.pays(self) and steps > 1:
+            start, cost = large.descend(self, start, propose, steps)
+            if cost is not None:
+                return start, cost
         return levenberg.minimise(propose, start, layout.part_of, tolerance, floor, steps)
+
+    def around(self, chosen: Array) -> "Problem":
+        """One trial in which only the chosen nodes (n,), and those within two links, may move."""
+        layout, present = self.layout, self.weight[0] > 0
+        between = present & layout.movable[layout.links[:, 0]] & layout.movable[layout.links[:, 1]]
+        near = widen(layout.links[between], chosen, 2)
+        rows = np.flatnonzero(present & (near[layout.links[:, 0]] | near[layout.links[:, 1]]))
+        own = np.zeros(len(layout.free_offsets), bool)
+        own[layout.ends[rows[near[layout.ends[rows, 0]]], 2]] = True
+        free = layout.free & near[:, None], layout.free_offsets & own
+        nearby = Layout(layout.model[rows], layout.ends[rows], *free, layout.size, 1)
+        problem = self.like(nearby, self.target[:, rows], self.weight[:, rows])
+        return replace(problem, prior=self.prior, prior_weight=self.prior_weight)
 
     def spread(self, state: Array) -> Spread:
         layout = self.layout
@@ -191,28 +209,6 @@ class Problem:
             variance += term if a == b else 2 * term
         return np.clip(variance * self.weight, 0, 1)
 
-    def _braced(self) -> levenberg.Propose:
-        """`_propose`, with a spring on each range that a step swings too far for its tangent.
-
-        A few loosely held nodes would else make a whole large network take short steps.
-        """
-        braced, layout = replace(self, spring=np.zeros(self.weight.shape)), self.layout
-        rows = np.flatnonzero(layout.ranging)
-        links = layout.links[rows]
-
-        def propose(trials: Array, state: Array, damping: Array, newton: Array) -> tuple[Array, Array, Array]:
-            proposal = braced._propose(trials, state, damping, newton)
-            before = np.ascontiguousarray(layout.positions(state[trials]))
-            swing = geometry.predict(geometry.RANGE, links, layout.positions(proposal[2]) - before)
-            length = geometry.predict(geometry.RANGE, links, before) + layout.structure.near
-            cells = np.ix_(trials, rows)
-            weight, spring = self.weight[cells], braced.spring[cells]
-            wild = swing**2 > 0.04 * length * np.maximum(length, layout.size)
-            braced.spring[cells] = np.where(wild, np.maximum(3 * spring, 0.02 * weight), 0.8 * spring)
-            return proposal
-
-        return propose
-
     def _tiles(self, count: int) -> list[slice]:
         width = LANES if self.layout.dense else 1
         return [slice(first, first + width) for first in range(0, count, width)]
@@ -259,9 +255,10 @@ class Problem:
         tile.pull[:] += weight.ravel() * pull
         tile.cost[:] += weight.ravel() * layout.sum_by_part(pull**2)
 
-    def _propose(
+    def propose(
         self, trials: Array, state: Array, damping: Array, newton: Array
     ) -> tuple[Array, Array, Array]:
+        """A `levenberg.Propose`."""
         layout = self.layout
         cost, gain = np.empty((2, len(trials), layout.parts))
         moved = state[trials]

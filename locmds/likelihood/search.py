@@ -61,7 +61,10 @@ def search(
             open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going]
         )
         other, excess = compare(open_problem, state[trials], moved)
-        state[trials], improved[trials] = adopt(open_problem, state[trials], other, excess < 0), True
+        state[trials], improved[trials] = (
+            adopt(open_problem, state[trials], other, excess < 0),
+            True,
+        )
         going = np.flatnonzero((excess < _BETTER).any(axis=1))
         if not len(going):
             break
@@ -82,9 +85,15 @@ def _take_best(problem: Problem, state: Array, found: Rivals, whole: Array) -> A
     """Apply the improvements that do not get in each other's way."""
     layout = problem.layout
     best_nearby = found.excess.copy()
-    trial, row = np.nonzero((problem.weight > 0) & (found.excess[:, layout.links] < _BETTER).all(axis=2))
+    trial, row = np.nonzero(
+        (problem.weight > 0) & (found.excess[:, layout.links] < _BETTER).all(axis=2)
+    )
     for end in (0, 1):
-        np.minimum.at(best_nearby, (trial, layout.links[row, end]), found.excess[trial, layout.links[row, 1 - end]])
+        np.minimum.at(
+            best_nearby,
+            (trial, layout.links[row, end]),
+            found.excess[trial, layout.links[row, 1 - end]],
+        )
     # A mirrored group moves as one, whatever else was found for its nodes.
     with_group = ~np.isnan(whole[:, :, :1])
     alone = ((found.excess < _BETTER) & (found.excess <= best_nearby))[:, :, None]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from locmds.arrays import Array, kernel
+from locmds.numerics.growth import Graph
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,14 @@ class Pairs:
         means = means.reshape(-1, n, n)
         means[:, np.arange(n), np.arange(n)] = 0
         return means
+
+    def graph(self, trial: int, chosen: Array | bool = True) -> Graph:
+        """One trial's chosen pairs, with their repeats averaged."""
+        used = (self.weight[trial] > 0) & chosen
+        keys, edge = np.unique(np.sort(self.links[used]) @ [self.points, 1], return_inverse=True)
+        weight = self.weight[trial, used]
+        lengths = np.bincount(edge, weight * self.value[trial, used]) / np.bincount(edge, weight)
+        return Graph.of(self.points, np.stack(np.divmod(keys, self.points), axis=1), lengths)
 
     def laplacian_solver(self, movable: Array) -> Callable[[Array, Array], Array]:
         """solve(trials, vectors (t, n, d)) applies the inverse of the movable points' Laplacian."""

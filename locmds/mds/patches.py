@@ -20,8 +20,19 @@ def map_patches(graph: Graph, centres: Array, size: int, dim: int, repulsion: fl
     """The `size` nodes nearest to each centre, which must all be within its reach."""
     pieces, n = [], len(graph.starts) - 1
     for chosen in np.array_split(centres, 1 + len(centres) // 1000):
-        nodes, lengths = np.empty((len(chosen), size), np.int64), np.full((len(chosen), size, size), np.nan)
-        _gather(*graph, chosen, nodes, lengths, np.full(n, np.inf), np.full(n, -1), np.empty(n, np.int64))
+        nodes, lengths = (
+            np.empty((len(chosen), size), np.int64),
+            np.full((len(chosen), size, size), np.nan),
+        )
+        _gather(
+            *graph,
+            chosen,
+            nodes,
+            lengths,
+            np.full(n, np.inf),
+            np.full(n, -1),
+            np.empty(n, np.int64),
+        )
         paths = fill_by_shortest_paths(lengths)
         points = np.zeros((len(chosen), 3, size))
         points[:, :dim] = rough_coordinates(paths, dim, checked=False).mT
@@ -68,7 +79,9 @@ def _gather(
 
 
 @kernel
-def _relax(lengths: Array, paths: Array, points: Array, reach: float, repulsion: float, strain: Array) -> None:
+def _relax(
+    lengths: Array, paths: Array, points: Array, reach: float, repulsion: float, strain: Array
+) -> None:
     """Majorization, a node at a time. Unlinked nodes are first held near their shortest path, and
     later only kept a radio range apart."""
     size = lengths.shape[1]
@@ -79,14 +92,22 @@ def _relax(lengths: Array, paths: Array, points: Array, reach: float, repulsion:
                 x, y, z = points[patch, 0, i], points[patch, 1, i], points[patch, 2, i]
                 move_x = move_y = move_z = total = misfit = 0.0
                 for j in range(size):
-                    dx, dy, dz = x - points[patch, 0, j], y - points[patch, 1, j], z - points[patch, 2, j]
+                    dx, dy, dz = (
+                        x - points[patch, 0, j],
+                        y - points[patch, 1, j],
+                        z - points[patch, 2, j],
+                    )
                     distance = np.sqrt(dx * dx + dy * dy + dz * dz) + 1e-300
                     linked, crowded = lengths[patch, i, j] >= 0, distance < reach
                     path = paths[patch, i, j]
                     weight = 1.0 if linked else repulsion if crowded else guide
                     miss = (path if linked or not crowded else min(reach, path)) - distance
                     push = weight * miss / distance
-                    move_x, move_y, move_z = move_x + push * dx, move_y + push * dy, move_z + push * dz
+                    move_x, move_y, move_z = (
+                        move_x + push * dx,
+                        move_y + push * dy,
+                        move_z + push * dz,
+                    )
                     total, misfit = total + weight, misfit + weight * miss * miss
                 stride = 1.8 / max(total - 1, 1.8)
                 points[patch, 0, i], points[patch, 1, i] = x + stride * move_x, y + stride * move_y

@@ -20,7 +20,9 @@ from locmds.numerics.procrustes import nearest_orthogonal
 def stitch(graph: Graph, patches: Patches) -> Array:
     """Positions (n, d) in some frame, with NaN for the nodes that the patches do not join."""
     n, (count, size, dim) = len(graph.starts) - 1, patches.points.shape
-    members = csr_array((np.ones(count * size), patches.nodes.ravel(), np.arange(count + 1) * size), (count, n))
+    members = csr_array(
+        (np.ones(count * size), patches.nodes.ravel(), np.arange(count + 1) * size), (count, n)
+    )
     pairs = _overlapping(members @ members.T, dim)
     products, scatter = np.zeros((len(pairs), dim, dim)), np.zeros(len(pairs))
     _compare(*patches, pairs, np.full(n, -1), products, scatter)
@@ -34,12 +36,18 @@ def stitch(graph: Graph, patches: Patches) -> Array:
 
     # Mirroring one patch of a pair costs four times the least strength: that is its vote's weight.
     handedness, weight = np.sign(np.linalg.det(turns)), (strengths[:, -1] / misfit) ** 2
-    signs = np.where(_agree(count, pairs, handedness[:, None, None], weight, root)[:, 0, 0] < 0, -1, 1)
+    signs = np.where(
+        _agree(count, pairs, handedness[:, None, None], weight, root)[:, 0, 0] < 0, -1, 1
+    )
     mirrors = np.where(np.arange(dim) == 0, signs[:, None], 1)
     weight = strengths[:, 0] / misfit * np.where(handedness == signs[pairs].prod(axis=1), 1, 1e-4)
-    turns = nearest_orthogonal(mirrors[pairs[:, 0], :, None] * products * mirrors[pairs[:, 1], None], False)
+    turns = nearest_orthogonal(
+        mirrors[pairs[:, 0], :, None] * products * mirrors[pairs[:, 1], None], False
+    )
     frames = _agree(count, pairs, turns, weight**2, root)
-    frames = nearest_orthogonal(frames / (np.abs(frames).max(axis=(1, 2), keepdims=True) + 1e-300), False)
+    frames = nearest_orthogonal(
+        frames / (np.abs(frames).max(axis=(1, 2), keepdims=True) + 1e-300), False
+    )
     points = (patches.points * mirrors[:, None]) @ frames
     return _join(graph, Patches(patches.nodes, points, patches.trust * joined[:, None]))
 
@@ -52,7 +60,9 @@ def _overlapping(shared: Any, dim: int) -> Array:
     order = np.argsort(first * (overlap.max(initial=0) + 1) - overlap)
     rank = np.arange(len(order)) - first[order].searchsorted(first[order])
     chosen = order[(rank < 8) | ((rank % 4 == 0) & (rank < 40))]
-    keys = np.unique(np.sort(np.column_stack([first, second])[chosen]) @ np.array([shared.shape[0], 1]))
+    keys = np.unique(
+        np.sort(np.column_stack([first, second])[chosen]) @ np.array([shared.shape[0], 1])
+    )
     return np.stack(np.divmod(keys, shared.shape[0]), axis=1)
 
 
@@ -82,14 +92,24 @@ def _join(graph: Graph, patches: Patches) -> Array:
     weight = 1 / (1 + ((length - graph.lengths[used]) / (0.1 * graph.reach)) ** 2) ** 2
     pull = np.zeros((n, dim))
     for end, sign in enumerate((-1, 1)):
-        np.add.at(pull, links[:, end], sign * mean * (weight * graph.lengths[used] / length)[:, None])
+        np.add.at(
+            pull, links[:, end], sign * mean * (weight * graph.lengths[used] / length)[:, None]
+        )
     solve = Pairs(n, links, length[None], weight[None]).laplacian_solver(np.ones(n, bool))
     covered = np.bincount(links.ravel(), minlength=n) > 0
     return np.where(covered[:, None], solve(np.zeros(1, int), pull[None])[0], np.nan)
 
 
 @kernel
-def _compare(nodes: Array, points: Array, trust: Array, pairs: Array, place: Array, products: Array, scatter: Array) -> None:
+def _compare(
+    nodes: Array,
+    points: Array,
+    trust: Array,
+    pairs: Array,
+    place: Array,
+    products: Array,
+    scatter: Array,
+) -> None:
     """The weighted cross-covariance of the nodes that two patches share, and their scatter."""
     dim, means = points.shape[2], np.empty((2, 3))
     for pair in range(len(pairs)):
@@ -118,7 +138,16 @@ def _compare(nodes: Array, points: Array, trust: Array, pairs: Array, place: Arr
 
 
 @kernel
-def _vote(starts: Array, neighbours: Array, nodes: Array, points: Array, trust: Array, place: Array, votes: Array, totals: Array) -> None:
+def _vote(
+    starts: Array,
+    neighbours: Array,
+    nodes: Array,
+    points: Array,
+    trust: Array,
+    place: Array,
+    votes: Array,
+    totals: Array,
+) -> None:
     for patch in range(len(nodes)):
         for k in range(nodes.shape[1]):
             node = nodes[patch, k]
@@ -130,6 +159,8 @@ def _vote(starts: Array, neighbours: Array, nodes: Array, points: Array, trust: 
                     weight = trust[patch, k] * trust[patch, far] / (5 + k)
                     totals[edge] += weight
                     for axis in range(points.shape[2]):
-                        votes[edge, axis] += weight * (points[patch, far, axis] - points[patch, k, axis])
+                        votes[edge, axis] += weight * (
+                            points[patch, far, axis] - points[patch, k, axis]
+                        )
         for k in range(nodes.shape[1]):
             place[nodes[patch, k]] = -1

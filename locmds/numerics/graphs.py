@@ -82,3 +82,11 @@ def _floyd_warshall(paths: Array) -> None:
                     for j in range(n):
                         old, new = paths[trial, i, j], first_leg + onward[j]
                         paths[trial, i, j] = new if new < old else old
+
+
+def widen(links: Array, chosen: Array, hops: int) -> Array:
+    """The chosen nodes (n,), and those within so many links of them."""
+    chosen = chosen.copy()
+    for _ in range(hops):
+        chosen[links[chosen[links[:, 0]] | chosen[links[:, 1]]]] = True
+    return chosen

@@ -40,7 +40,9 @@ class Graph(NamedTuple):
     @property
     def links(self) -> Array:
         """Each link from both of its ends, in the order of `neighbours`."""
-        return np.column_stack([np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts)), self.neighbours])
+        return np.column_stack(
+            [np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts)), self.neighbours]
+        )
 
     @property
     def reach(self) -> float:
@@ -59,7 +61,15 @@ def grow(graph: Graph, positions: Array, fixed: Array, repulsion: float) -> Arra
     directions = _DIRECTIONS[: 2 * dim] * (np.arange(3) < dim)
     marks = np.zeros((4, len(points)), np.int64)
     _grow(
-        *graph, points, placed, fixed, graph.reach, repulsion, directions, np.empty((2 * dim, 4)), marks
+        *graph,
+        points,
+        placed,
+        fixed,
+        graph.reach,
+        repulsion,
+        directions,
+        np.empty((2 * dim, 4)),
+        marks,
     )
     return np.where(placed[:, None], points[:, :dim], np.nan)
 

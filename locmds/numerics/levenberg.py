@@ -76,7 +76,9 @@ def _advance(
                 done[at] = small and trusted
                 action[part] = finish if done[at] else step
                 # The larger the part, the likelier that some corner of it is not yet convex.
-                near = min(0.8 if setbacks[at] == 0 else 0.02, 2e5 * tolerance[part] / (1 + setbacks[at]))
+                near = min(
+                    0.8 if setbacks[at] == 0 else 0.02, 2e5 * tolerance[part] / (1 + setbacks[at])
+                )
                 newton[at] = gain[k, part] < near * new_cost[k, part]
                 if new_cost[k, part] < cost[at]:
                     damping[at] /= 5

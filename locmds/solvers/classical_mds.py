@@ -10,10 +10,13 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import as_ranges, first_weights
 from locmds.mds.classical import principal_coordinates
+from locmds.mds.landmarks import landmark_coordinates
 from locmds.mds.pairs import Pairs
 from locmds.numerics.graphs import fill_by_shortest_paths, groups_of
 from locmds.numerics.procrustes import procrustes
 from locmds.solvers.base import Solver
+
+_MOST_IN_A_MATRIX = 1000  # nodes; a larger group is mapped by landmarks
 
 
 @dataclass(frozen=True)
@@ -45,26 +48,35 @@ def map_ranges(batch: Batch, embed: Callable[[Array, int], Array]) -> Array:
     """Positions from `embed(matrices, dim)`, applied to each group of linked nodes on its own."""
     (pairs, dim), known = plan_pairs(batch), batch.known
     positions = np.nan_to_num(known)
-    for nodes, anchors, matrices in _stacks(batch, pairs):
-        fixed = known[:, nodes[:, :anchors], :dim].reshape(len(matrices), anchors, dim)
-        between = fixed[:, :, None] - fixed[:, None]
-        matrices[:, :anchors, :anchors] = np.sqrt(np.einsum("tijd,tijd->tij", between, between))
-        placed = embed(_connected(matrices), dim)
+    for nodes, anchors, stacked, layer in _stacks(batch, pairs):
+        fixed = known[:, nodes[:, :anchors], :dim].reshape(batch.trials * len(nodes), anchors, dim)
+        if stacked.points > _MOST_IN_A_MATRIX:
+            placed = np.stack(
+                [
+                    landmark_coordinates(stacked.graph(trial, layer == k), dim)
+                    for trial in range(batch.trials)
+                    for k in range(len(nodes))
+                ]
+            )
+        else:
+            matrices, between = stacked.matrices(layer), fixed[:, :, None] - fixed[:, None]
+            matrices[:, :anchors, :anchors] = np.sqrt(np.einsum("tijd,tijd->tij", between, between))
+            placed = embed(_connected(matrices), dim)
         if anchors:
             placed = procrustes(placed[:, :anchors], fixed).apply(placed)
         placed = placed.reshape(batch.trials, *nodes.shape, dim)
-        positions[:, nodes[:, anchors:], :dim] = placed[:, :, anchors:]
+        positions[:, nodes[:, anchors:], :dim] = np.nan_to_num(placed[:, :, anchors:])
     return np.where(batch.unknown, positions, known)
 
 
-def _stacks(batch: Batch, pairs: Pairs) -> Iterator[tuple[Array, int, Array]]:
+def _stacks(batch: Batch, pairs: Pairs) -> Iterator[tuple[Array, int, Pairs, Array]]:
     """Groups of one size: their nodes (s, k) with the anchors first, how many of those are anchors,
-    and their distance matrices (trials * s, k, k)."""
+    and their pairs, and the group of each pair."""
     n, group = batch.nodes, groups_of(pairs.links, ~batch.is_anchor)
     if group.max() == 0 and batch.is_anchor.sum() <= 1000:
         order = np.argsort(~batch.is_anchor, kind="stable")
         ranked = Pairs(n, np.argsort(order)[pairs.links], pairs.value, pairs.weight)
-        yield order[None], int(batch.is_anchor.sum()), ranked.matrices()
+        yield order[None], int(batch.is_anchor.sum()), ranked, np.zeros(len(pairs.links), int)
         return
     row_group = group[pairs.links].max(axis=1)
     rank = np.arange(n) + n * ~batch.is_anchor
@@ -80,7 +92,7 @@ def _stacks(batch: Batch, pairs: Pairs) -> Iterator[tuple[Array, int, Array]]:
         layer = chosen.searchsorted(row_group[rows])
         stacked = Pairs(size, local, pairs.value[:, rows], pairs.weight[:, rows])
         nodes = members[first[chosen, None] + np.arange(size)] % n
-        yield nodes, shape % n, stacked.matrices(layer)
+        yield nodes, shape % n, stacked, layer
 
 
 def _connected(matrices: Array) -> Array:

@@ -1,5 +1,6 @@
 """Joint maximum likelihood on every reading, with a verdict on every node."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,7 +10,7 @@ from locmds.analysis.verdicts import judged_by, verdicts
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
-from locmds.likelihood.build import as_ranges, likelihood
+from locmds.likelihood.build import likelihood
 from locmds.likelihood.noise_fit import Fit
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.robust import Loss, fit_noise
@@ -19,6 +20,8 @@ from locmds.solvers.base import Solver
 from locmds.solvers.starts import first_minimum
 from locmds.solvers.surface_starts import check_anchors, through_plane
 from locmds.solvers.unfolding import may_fold, unfold
+
+_progress = logging.getLogger("locmds").info
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class MaximumLikelihood(Solver):
         elif batch.surface:
             check_anchors(batch, batch.surface)
         centred, shift = batch.centred()
-        found = verdicts(centred, *self.fit(centred))
+        fit, rivals = self.fit(centred)
+        _progress("working out the standard deviations")
+        found = verdicts(centred, fit, rivals)
         positions = found.positions + shift
         positions[:, batch.is_anchor] = batch.known[:, batch.is_anchor]
         return replace(found, positions=positions, other=found.other + shift)
@@ -51,13 +56,19 @@ class MaximumLikelihood(Solver):
     def fit(self, batch: Batch) -> tuple[Fit, Rivals]:
         """Start, search for better minima, fit the noise, and search again if that changed it."""
         problem = likelihood(batch)
-        state, cost, rivals = search(problem, *first_minimum(batch, problem), batch)
+        _progress("finding a first layout")
+        state, cost = first_minimum(batch, problem)
+        _progress("looking for other positions")
+        state, cost, rivals = search(problem, state, cost, batch)
         unfolded = None
         if may_fold(batch):
+            _progress("looking for folds")
             flat, unfolded = unfold(batch, problem, state)
             if len(trials := np.flatnonzero((flat != state).any(axis=1))):
                 some = problem.take(trials)
-                state[trials], cost[trials], again = search(some, *some.minimise(flat[trials]), batch)
+                state[trials], cost[trials], again = search(
+                    some, *some.minimise(flat[trials]), batch
+                )
                 rivals.position[trials], rivals.excess[trials] = again
         fit, rivals = self._with_noise(batch, problem, state, cost, rivals)
         if unfolded:
@@ -65,7 +76,10 @@ class MaximumLikelihood(Solver):
             rivals.offer(trial, node, unfolded.position[trial, node], unfolded.excess[trial, node])
         return fit, rivals
 
-    def _with_noise(self, batch: Batch, problem: Problem, state: Array, cost: Array, rivals: Rivals) -> tuple[Fit, Rivals]:
+    def _with_noise(
+        self, batch: Batch, problem: Problem, state: Array, cost: Array, rivals: Rivals
+    ) -> tuple[Fit, Rivals]:
+        _progress("fitting the noise")
         fit = fit_noise(batch, problem, state, cost, self.loss)
         if fit.problem is problem:
             return fit, rivals

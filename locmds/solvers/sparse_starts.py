@@ -4,9 +4,8 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.mds.classical import principal_coordinates
 from locmds.mds.patches import map_patches
-from locmds.numerics.graphs import fill_by_shortest_paths, groups_of
+from locmds.numerics.graphs import groups_of
 from locmds.numerics.growth import Graph, grow
 from locmds.numerics.procrustes import procrustes
 from locmds.solvers.classical_mds import plan_pairs
@@ -17,21 +16,12 @@ _PATCH_SIZES = (36, 56, 24, 44)  # about two hops at the usual degree
 def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
     """Each trial's links with their repeats averaged, and the dimension to lay them out in."""
     pairs, dim = plan_pairs(batch)
-    keys, edge = np.unique(np.sort(pairs.links) @ [batch.nodes, 1], return_inverse=True)
-    links, graphs = np.stack(np.divmod(keys, batch.nodes), axis=1), []
-    for value, weight in zip(pairs.value, pairs.weight, strict=True):
-        total = np.bincount(edge, weight)
-        used = total > 0
-        graphs.append(
-            Graph.of(
-                batch.nodes, links[used], np.bincount(edge, weight * value)[used] / total[used]
-            )
-        )
-    return graphs, dim
+    return [pairs.graph(trial) for trial in range(batch.trials)], dim
 
 
 def sparse_map(batch: Batch, attempt: int) -> Array:
-    """Positions (trials, n, d). Attempts differ in their method, their luck and what they assume."""
+    """Positions (trials, n, d). Attempts differ in their method, their luck and what they
+    assume."""
     graphs, dim = range_graphs(batch)
     positions, rng = np.nan_to_num(batch.known), np.random.default_rng(attempt)
     repulsion = 0.02 if attempt % 4 == 3 else 0.5  # walls and losses can take links away too
@@ -43,11 +33,15 @@ def sparse_map(batch: Batch, attempt: int) -> Array:
             known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * (dim - 1), repulsion, rng)
         if np.isnan(known).any():
             known = grow(graph, known, batch.is_anchor, repulsion)
-        positions[trial, :, :dim] = np.where(np.isnan(known), rng.normal(0, batch.size, known.shape), known)
+        positions[trial, :, :dim] = np.where(
+            np.isnan(known), rng.normal(0, batch.size, known.shape), known
+        )
     return np.where(batch.unknown, positions, batch.known)
 
 
-def _stitched(graph: Graph, known: Array, size: int, repulsion: float, rng: np.random.Generator) -> Array:
+def _stitched(
+    graph: Graph, known: Array, size: int, repulsion: float, rng: np.random.Generator
+) -> Array:
     """The largest group of sources, mapped with no regard to the anchors and then laid on them."""
     from locmds.mds.stitching import stitch
 
@@ -61,7 +55,9 @@ def _stitched(graph: Graph, known: Array, size: int, repulsion: float, rng: np.r
     size = min(size, max(len(centres) // 2, dim + 2))
     centres = np.sort(rng.permutation(centres)[: max(300, len(centres) * 12 // size)])
     shape = stitch(graph, map_patches(graph, centres, size, dim, repulsion))
-    shape = grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
+    shape = (
+        grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
+    )
     return bent_onto(procrustes(shape, known).apply(shape), known)
 
 

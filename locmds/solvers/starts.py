@@ -16,8 +16,8 @@ from locmds.likelihood.statistics import spare_rows
 from locmds.mds.classical import rough_coordinates
 from locmds.solvers.classical_mds import map_ranges
 from locmds.solvers.edges import Pooling, edge_problem, solve_edges
-from locmds.solvers.sparse_starts import sparse_map
 from locmds.solvers.headings import common_frame_edges
+from locmds.solvers.sparse_starts import sparse_map
 from locmds.solvers.surface_starts import by_candidates, through_plane
 
 Start = Callable[[Batch], Array]
@@ -96,10 +96,13 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
             yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))
         return
     complete = ranges.present.sum(axis=1).min() >= 0.9 * batch.nodes * (batch.nodes - 1) / 2
-    if complete or not between or sources <= 100 or between > 20 * sources and sources < 3000:
+    if complete or not between or sources <= 100 or between > 20 * sources:
         yield _range_map
     if between and not complete:
-        yield from (partial(sparse_map, attempt=attempt) for attempt in range(2 if batch.nodes > 2000 else 6))
+        yield from (
+            partial(sparse_map, attempt=attempt)
+            for attempt in range(2 if batch.nodes > 2000 else 6)
+        )
 
 
 def _plausible(batch: Batch, problem: Problem, state: Array, cost: Array) -> Array:

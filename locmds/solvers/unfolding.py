@@ -8,10 +8,10 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.likelihood.nearby import adopt, compare, widen
+from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.search import AS_GOOD, Rivals, keep_better
-from locmds.numerics.graphs import groups_of
+from locmds.numerics.graphs import groups_of, widen
 from locmds.numerics.growth import Graph, grow
 from locmds.solvers.sparse_starts import bent_onto, range_graphs
 
@@ -34,12 +34,23 @@ def unfold(batch: Batch, problem: Problem, state: Array) -> tuple[Array, Rivals]
         if len(graph.lengths):
             one = slice(trial, trial + 1)
             own = Rivals(rivals.position[one], rivals.excess[one])
-            state[one] = _unfold_one(batch, problem.take(np.array([trial])), state[one], graph, 2 if batch.surface else dim, own)
-    rivals.position[~np.isfinite(rivals.excess)] = layout.positions(state)[~np.isfinite(rivals.excess)]
+            state[one] = _unfold_one(
+                batch,
+                problem.take(np.array([trial])),
+                state[one],
+                graph,
+                2 if batch.surface else dim,
+                own,
+            )
+    rivals.position[~np.isfinite(rivals.excess)] = layout.positions(state)[
+        ~np.isfinite(rivals.excess)
+    ]
     return state, rivals
 
 
-def _unfold_one(batch: Batch, problem: Problem, state: Array, graph: Graph, dim: int, rivals: Rivals) -> Array:
+def _unfold_one(
+    batch: Batch, problem: Problem, state: Array, graph: Graph, dim: int, rivals: Rivals
+) -> Array:
     layout, source, rng = problem.layout, ~batch.is_anchor, np.random.default_rng(0)
     links = graph.links
     between, group = links[source[links].all(axis=1)], groups_of(links, source)
@@ -59,12 +70,17 @@ def _unfold_one(batch: Batch, problem: Problem, state: Array, graph: Graph, dim:
         start = state.copy()
         np.copyto(layout.positions(start)[0, :, :dim], grown, where=~np.isnan(grown))
         other, excess = compare(problem, state, start)
-        there, excess = layout.positions(other)[0], excess[0] / (1.0 if stated and level < 2 else level)
+        there, excess = (
+            layout.positions(other)[0],
+            excess[0] / (1.0 if stated and level < 2 else level),
+        )
         better = excess < -0.1
         moved = np.linalg.norm(there - here, axis=1) > 0.1 * batch.size
         rivals.excess[0, better & moved] = np.inf
         tied = np.flatnonzero(moved & (np.abs(excess) < AS_GOOD))
-        rivals.offer(0 * tied, tied, np.where(better[:, None], here, there)[tied], np.abs(excess[tied]))
+        rivals.offer(
+            0 * tied, tied, np.where(better[:, None], here, there)[tied], np.abs(excess[tied])
+        )
         state = adopt(problem, state, other, better[None])
         tries[excess < -AS_GOOD] = 0
     here = layout.positions(state)[0, :, :dim]
@@ -72,9 +88,12 @@ def _unfold_one(batch: Batch, problem: Problem, state: Array, graph: Graph, dim:
     return _free_anchors(problem, state, graph, dim, suspect, batch.is_anchor)
 
 
-def _free_anchors(problem: Problem, state: Array, graph: Graph, dim: int, suspect: Array, is_anchor: Array) -> Array:
+def _free_anchors(
+    problem: Problem, state: Array, graph: Graph, dim: int, suspect: Array, is_anchor: Array
+) -> Array:
     """A lone anchor on the wrong side of its neighbours has dragged a whole limb along, which no
-    local change undoes. Grow its surroundings with the anchor loose, and bend the map back to it."""
+    local change undoes. Grow its surroundings with the anchor loose, and bend the map back to
+    it."""
     links, layout = graph.links, problem.layout
     lone = is_anchor & widen(links, suspect, 1)
     for hops in (1, 2) if lone.any() and is_anchor.mean() < 0.03 else ():
@@ -83,7 +102,9 @@ def _free_anchors(problem: Problem, state: Array, graph: Graph, dim: int, suspec
         grown = grow(graph, np.where(removed[:, None], np.nan, here), ~removed, 0.5)
         start = state.copy()
         known = np.where(is_anchor[:, None], here, np.nan)
-        layout.positions(start)[0, :, :dim] = bent_onto(np.where(np.isnan(grown), here, grown), known)
+        layout.positions(start)[0, :, :dim] = bent_onto(
+            np.where(np.isnan(grown), here, grown), known
+        )
         state = keep_better(problem, *problem.minimise(state), start)[0]
     return state
 
@@ -99,12 +120,15 @@ def _strained(problem: Problem, state: Array) -> tuple[Array, float]:
 
 
 def _crowded(graph: Graph, positions: Array, group: Array) -> Array:
-    """The nodes that lie well within range of another one of their group, yet have no link to it."""
+    """The nodes that lie well within range of another one of their group, yet have no link to
+    it."""
     from scipy.spatial import KDTree
 
     n, reach, crowded = len(positions), 0.75 * graph.reach, np.zeros(len(positions), bool)
     # Groups, such as epochs, are set apart along one more axis.
-    tree = KDTree(np.column_stack([positions, np.where(group < 0, -1 - np.arange(n), group) * 2 * reach]))
+    tree = KDTree(
+        np.column_stack([positions, np.where(group < 0, -1 - np.arange(n), group) * 2 * reach])
+    )
     if tree.count_neighbors(tree, reach) > 6 * len(graph.lengths) + n:
         return crowded
     pairs, linked = tree.query_pairs(reach, output_type="ndarray"), np.sort(graph.links @ [n, 1])

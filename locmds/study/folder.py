@@ -25,7 +25,7 @@ def check_folder(folder: Path, scenario: Scenario, overwrite: bool) -> None:
         (folder / name).exists() for name in (_RECORD, "summary.csv", "trials.csv")
     ):
         earlier = read_yaml(folder / _RECORD).data if (folder / _RECORD).exists() else None
-        if not isinstance(earlier, dict) or earlier | {"versions": {}} != _resolved(scenario):
+        if not isinstance(earlier, dict) or earlier | {"versions": {}} != resolved(scenario):
             raise InputError(
                 f"{folder} holds the results of another scenario. "
                 "Choose another folder, or replace them with --overwrite."
@@ -40,7 +40,7 @@ def write_results(folder: Path, study: Study) -> None:
 
     versions = {"locmds": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "numba", "shapely")}
-    record = _resolved(study.scenario) | {"versions": versions}
+    record = resolved(study.scenario) | {"versions": versions}
     with staged(folder) as aside:
         write_table(aside / "summary.csv", study.summary)
         write_table(aside / "trials.csv", study.trials)
@@ -51,7 +51,7 @@ def write_results(folder: Path, study: Study) -> None:
         (aside / _RECORD).write_text(text, encoding="utf-8")
 
 
-def _resolved(scenario: Scenario) -> dict[str, Any]:
+def resolved(scenario: Scenario) -> dict[str, Any]:
     """The scenario with every default filled in. A function stands as its import path."""
 
     def plain(value: Any) -> Any:
@@ -63,8 +63,8 @@ def _resolved(scenario: Scenario) -> dict[str, Any]:
             return f"{value.__module__}:{getattr(value, '__qualname__', type(value).__name__)}"
         return value
 
-    resolved: dict[str, Any] = plain(scenario.model_dump(exclude_none=True))
-    return resolved | {"versions": {}}
+    record: dict[str, Any] = plain(scenario.model_dump(exclude_none=True))
+    return record | {"versions": {}}
 
 
 class _Dumper(yaml.SafeDumper):

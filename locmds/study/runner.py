@@ -1,59 +1,66 @@
-"""Run a study's chunks, on as many workers as asked for."""
+"""Run a study."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from locmds.errors import InputError
-from locmds.io.scenarios import Point, read_scenario
+from locmds.io.scenarios import read_scenario
 from locmds.io.text import PathLike
 from locmds.simulation.scene import chunks
-from locmds.study.chunk import Score, score_chunk
-from locmds.study.folder import check_folder, write_results
+from locmds.study.chunk import score_chunk
+from locmds.study.folder import check_folder, resolved, write_results
+from locmds.study.store import ChunkStore
 from locmds.study.summary import Study, Tally, summarise
+from locmds.study.workers import score_all
 
 
 def run(
     scenario: PathLike | Mapping[str, Any],
     *,
-    workers: int = 1,
+    workers: int | None = None,
+    cluster: str | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Study:
     """Run a Monte-Carlo study from a YAML file or a dict. It writes nothing unless `out` is given.
 
-    The results do not depend on `workers`.
+    A long study uses every core, or so many `workers`, or the Dask scheduler at `cluster`; the
+    results are the same. With `out`, it goes on from the chunks that an earlier run finished.
     """
-    if workers < 1:
+    if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}")
     written, points = read_scenario(scenario)
+    store = None
     if out is not None:
         check_folder(Path(out), written, overwrite)
+        store = ChunkStore(Path(out), repr(resolved(written)), points, overwrite)
     tasks = [(k, chunk) for k, point in enumerate(points) for chunk in chunks(point.scenario)]
+    kept = [bool(store and store.has(number)) for number in range(len(tasks))]
+    to_do = [(points[k], chunk) for (k, chunk), have in zip(tasks, kept, strict=True) if not have]
+    fresh = score_all(to_do, workers, cluster)
     tallies = [{label: Tally() for label in point.solvers} for point in points]
     total = sum(point.scenario.trials for point in points)
     with tqdm(
         total=total, unit=" trials", disable=not progress, file=sys.stderr, leave=False
     ) as bar:
-        work = ((points[k], chunk) for k, chunk in tasks)
-        for (k, _), scores in zip(tasks, _in_order(work, workers), strict=True):
+        for number, (k, chunk) in enumerate(tasks):
+            scores = store.load(number, points[k]) if store and kept[number] else None
+            if scores is None:
+                scores = score_chunk(points[k], chunk) if kept[number] else next(fresh)
+                if store:
+                    store.save(number, scores)
             for label, score in scores.items():
                 tallies[k][label].add(score)
             bar.update(len(score.columns["trial"]))
+        next(fresh, None)  # lets the workers go
     study = summarise(written, points, tallies)
+    if any(kept):
+        study.notes.append(f"{sum(kept)} of {len(tasks)} chunks were taken from an earlier run.")
     if out is not None:
         write_results(Path(out), study)
     return study
-
-
-def _in_order(work: Iterable[tuple[Point, range]], workers: int) -> Iterator[dict[str, Score]]:
-    if workers == 1:
-        yield from (score_chunk(*task) for task in work)
-    else:
-        from joblib import Parallel, delayed
-
-        yield from Parallel(workers, return_as="generator")(delayed(score_chunk)(*t) for t in work)

@@ -1,0 +1,62 @@
+"""Keep a few loosely held nodes from setting the pace of a whole large network."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.models.geometry import RANGE, predict
+from locmds.numerics.levenberg import Propose
+
+
+def pays(problem: Any) -> bool:
+    """Whether a `Problem` is one so large that `descend` is the quicker way."""
+    layout = problem.layout
+    if len(problem.weight) > 1 or len(layout.unknowns) < 3000 or problem.bounds:
+        return False
+    return bool(np.bincount(layout.column_part).max() > max(3000, 0.5 * layout.free.size))
+
+
+def braced(problem: Any) -> Propose:
+    """Its steps, with a spring on each range that a step swings too far for its tangent."""
+    sprung, layout = replace(problem, spring=np.zeros(problem.weight.shape)), problem.layout
+
+    def propose(
+        trials: Array, state: Array, damping: Array, newton: Array
+    ) -> tuple[Array, Array, Array]:
+        proposal: tuple[Array, Array, Array] = sprung.propose(trials, state, damping, newton)
+        before = np.ascontiguousarray(layout.positions(state[trials]))
+        swing = predict(RANGE, layout.links, layout.positions(proposal[2]) - before)
+        length = predict(RANGE, layout.links, before) + layout.structure.near
+        wild = layout.ranging & (swing**2 > 0.04 * length * np.maximum(length, layout.size))
+        spring = sprung.spring[trials]
+        sprung.spring[trials] = np.where(
+            wild, np.maximum(3 * spring, 0.02 * problem.weight[trials]), 0.8 * spring
+        )
+        return proposal
+
+    return propose
+
+
+def descend(problem: Any, state: Array, propose: Propose, steps: int) -> tuple[Array, Array | None]:
+    """Gauss-Newton steps, after each of which the places that moved most are solved on their own.
+
+    Returns the best state, with its cost if it converged and None if a step went uphill.
+    """
+    layout, first = problem.layout, np.zeros(1, np.int64)
+    nothing, best, least = np.zeros((1, layout.parts)), state, np.inf
+    slope = np.where(layout.model == RANGE, 1, layout.size**-2)
+    for _ in range(min(steps, 30)):
+        cost, _, moved = propose(first, state, nothing, nothing > 0)
+        if abs(least - cost.sum()) <= 3e-5 * cost.sum():
+            return state, cost
+        if not cost.sum() < least:
+            break
+        best, least = state, cost.sum()
+        swings = predict(RANGE, layout.links, layout.positions(moved) - layout.positions(state))[0]
+        swings *= np.sqrt(problem.weight[0] * slope)
+        restless = np.zeros(layout.nodes, bool)
+        restless[layout.links[swings > max(0.1, np.quantile(swings, 0.998))]] = True
+        state = problem.around(restless).minimise(moved, steps=25)[0] if restless.any() else moved
+    return best, None

@@ -1,0 +1,97 @@
+"""The finished chunks of a study, kept so that it can resume."""
+
+import hashlib
+import inspect
+import pickle
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from locmds.analysis.scores import Distribution
+from locmds.errors import InputError
+from locmds.io.scenarios import Point
+from locmds.io.text import replacing
+from locmds.solvers.custom import Custom
+from locmds.study.chunk import Score
+
+_FOLDER = ".chunks"
+
+
+class ChunkStore:
+    """Chunks lie in a folder named for the scenario and for all else that decides their numbers."""
+
+    def __init__(self, out: Path, scenario: str, points: list[Point], overwrite: bool) -> None:
+        name = _digest(scenario.encode())
+        self._folder = out / _FOLDER / f"{name}-{_fingerprint(points)}"
+        for other in set((out / _FOLDER).glob("*-*")) - {self._folder}:
+            if not (overwrite or other.name.startswith(name) or (out / "summary.csv").exists()):
+                raise InputError(
+                    f"{out} holds an unfinished study of another scenario. "
+                    "Choose another folder, or replace it with --overwrite."
+                )
+            shutil.rmtree(other)
+
+    def has(self, task: int) -> bool:
+        return (self._folder / f"{task}.npz").exists()
+
+    def save(self, task: int, scores: dict[str, Score]) -> None:
+        arrays: dict[str, Any] = {}
+        for k, score in enumerate(scores.values()):
+            arrays |= {
+                f"{k} column {name}": c.astype(str) if c.dtype == object else c
+                for name, c in score.columns.items()
+            }
+            for part in ("errors", "bounds"):
+                arrays[f"{k} {part}"] = np.stack(list(vars(getattr(score, part)).values()))
+            arrays[f"{k} seconds"] = np.array(score.seconds)
+        with replacing(self._folder / f"{task}.npz") as temporary:
+            np.savez(temporary, **arrays)
+
+    def load(self, task: int, point: Point) -> dict[str, Score] | None:
+        """None if the file is damaged."""
+        scores = {}
+        try:
+            with np.load(self._folder / f"{task}.npz") as arrays:
+                for k, label in enumerate(point.solvers):
+                    columns = {
+                        key.split()[2]: arrays[key]
+                        for key in arrays
+                        if key.startswith(f"{k} column")
+                    }
+                    columns["error"] = columns["error"].astype(object)
+                    errors, bounds = (
+                        Distribution(a[0].astype(np.int32), *a[1:])
+                        for a in (arrays[f"{k} errors"], arrays[f"{k} bounds"])
+                    )
+                    scores[label] = Score(columns, errors, bounds, float(arrays[f"{k} seconds"]))
+        except (BadZipFile, EOFError, KeyError, ValueError):
+            return None
+        return scores
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _fingerprint(points: list[Point]) -> str:
+    """Of our own source, numpy's version, the surfaces, and the source of users' solvers."""
+    parts = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    parts += [np.__version__.encode(), *map(pickle.dumps, dict.fromkeys(p.surface for p in points))]
+    for function in dict.fromkeys(
+        s.load() for p in points for s in p.solvers.values() if isinstance(s, Custom)
+    ):
+        try:
+            parts.append(
+                Path(inspect.getfile(function)).read_bytes() + repr(function.__closure__).encode()
+            )
+        except (
+            AttributeError,
+            OSError,
+            TypeError,
+        ):  # it may have changed, for all that we can tell
+            parts.append(uuid.uuid4().bytes)
+    return _digest(b"".join(parts))
