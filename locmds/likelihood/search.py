@@ -110,18 +110,23 @@ def _groupings(problem: Problem, batch: Batch) -> Iterator[Array]:
     between = ~batch.is_anchor[layout.links].any(axis=1)
     if not between.any() or (len(layout.links) >= n * (n - 1) / 2 and problem.weight.all()):
         return
-    labels = np.full((len(problem.weight), n), -1)
-    needed = 3 if batch.surface or not batch.unknown[:, -1].any() else layout.dim + 1
+    least = 3 if batch.surface or not batch.unknown[:, -1].any() else layout.dim + 1
+    # A cut of a node or two more is no hold either, if its nodes are nearly in line.
+    labels = np.full((1 if batch.geodesic else 3, len(problem.weight), n), -1)
     for trial, weight in enumerate(problem.weight):
         links = layout.links[weight > 0]
-        keys = np.unique(np.concatenate([links @ [n, 1], links @ [1, n]]))
+        keys = np.sort(np.concatenate([links @ [n, 1], links @ [1, n]]))
+        keys = keys[np.diff(keys, prepend=-1) > 0]
         starts, held = keys.searchsorted(np.arange(n + 1) * n), batch.is_anchor.copy()
-        if held.sum() < needed:  # then the best-linked patch stands for the whole
-            hub = np.diff(starts).argmax()
-            held[keys[starts[hub] : starts[hub + 1]] % n] = held[hub] = True
-        labels[trial] = loose_groups(starts, keys % n, held, needed)
-    if labels.max() >= 0:
-        yield labels
+        for needed, label in enumerate(labels, least):
+            if held.sum() < needed:  # then the best-linked patch stands for the whole
+                hub = np.diff(starts).argmax()
+                held[keys[starts[hub] : starts[hub + 1]] % n] = held[hub] = True
+            label[trial] = loose_groups(starts, keys % n, held, needed)
+    for label in labels:
+        label[:, batch.is_anchor] = -1
+        if label.max() >= 0:
+            yield label
 
 
 def _mirror_groups(
@@ -133,7 +138,7 @@ def _mirror_groups(
     """
     layout = problem.layout
     planes = mirrors(problem, state, group)
-    flat = planes.thickness < planes.pull * (0.1 * layout.size) ** 2
+    flat = planes.thickness < planes.pull * (0.2 * layout.size) ** 2
     if not flat.any():
         return
     trial, node = np.nonzero(group >= 0)

@@ -107,13 +107,13 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
 
 def _plausible(batch: Batch, problem: Problem, state: Array, cost: Array) -> Array:
     """Whether each trial fits as well as its stated noise leads one to expect."""
+    unstated = any(readings.noise is None for readings in batch.readings.values())
+    spare = np.maximum(spare_rows(problem, batch.surface is not None).sum(axis=1), 1)
     if batch.nodes > LARGE and not batch.surface:  # small folds are mended later, where they lie
         costs = np.where(problem.weight > 0, problem.costs(state), np.nan)
-        return np.asarray(np.nanmean(costs, axis=1) < 3.3 * np.nanmedian(costs, axis=1) + 1e-12)
-    if any(readings.noise is None for readings in batch.readings.values()):
-        return np.asarray(cost.sum(axis=1) < 1e-12)
-    spare = np.maximum(spare_rows(problem, batch.surface is not None).sum(axis=1), 1)
-    return np.asarray(cost.sum(axis=1) < spare + 2 * np.sqrt(2 * spare))
+        even = np.nanmean(costs, axis=1) < 3.3 * np.nanmedian(costs, axis=1) + 1e-12
+        return np.asarray(even & (unstated | (cost.sum(axis=1) < 1.02 * spare + 4 * np.sqrt(2 * spare))))
+    return np.asarray(cost.sum(axis=1) < (1e-12 if unstated else spare + np.sqrt(2 * spare)))
 
 
 def _planar(batch: Batch, start: Start) -> Array:
