@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from locmds.core.estimate import Estimate as Estimate
     from locmds.core.estimate import Status as Status
     from locmds.core.network import Network as Network
+    from locmds.embedded.calibration import calibrate as calibrate
     from locmds.embedding.fit import embed as embed
     from locmds.embedding.result import Embedding as Embedding
     from locmds.errors import InputError as InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from locmds.matching.fit import match as match
     from locmds.numerics.procrustes import procrustes as procrustes
     from locmds.solvers.locate import locate as locate
+    from locmds.solvers.locator import Locator as Locator
     from locmds.study.runner import run as run
     from locmds.study.summary import Study as Study
     from locmds.study.trial import simulate as simulate
@@ -55,6 +57,8 @@ _HOMES = {
     "sample_terrain": "io.surfaces",
     "match": "matching.fit",
     "Match": "matching.fit",
+    "Locator": "solvers.locator",
+    "calibrate": "embedded.calibration",
 }
 __all__ = list(_HOMES)
 

@@ -14,6 +14,7 @@ from locmds.errors import InputError
 INPUT = click.Path(dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+LOG_FORMATS = click.Choice(["dwm1001", "qorvo", "arduino-dw1000", "mauwb", "ublox"])
 
 
 class Finite(click.FloatRange):
@@ -55,7 +56,9 @@ def show_progress() -> None:
 
     class Stages(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            if (elapsed := time.monotonic() - began) > 3:
+            if record.levelno > logging.INFO:
+                say(record.getMessage())
+            elif (elapsed := time.monotonic() - began) > 3:
                 say(f"[{elapsed:.0f} s] {record.getMessage()}")
 
     logger = logging.getLogger("locmds")

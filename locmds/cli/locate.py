@@ -10,6 +10,7 @@ import click
 
 from locmds.cli.common import (
     INPUT,
+    LOG_FORMATS,
     OUTPUT,
     Finite,
     announce_compiling,
@@ -35,7 +36,7 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
     return {ours.strip().lower(): theirs for ours, _, theirs in pairs}
 
 
-def _ids(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
     return [name.strip() for name in text.split(",")] if text else None
 
 
@@ -75,8 +76,10 @@ def _ids(ctx: click.Context, param: click.Parameter, text: str | None) -> list[s
 )
 @click.option("--columns", callback=_renames, help="The files' own names: from=node,range=dist.")
 @click.option(
-    "--anchors", callback=_ids, help="ID,ID,...: only these nodes are known; the rest are truth."
+    "--anchors", callback=id_list, help="ID,ID,...: only these nodes are known; the rest are truth."
 )
+@click.option("--format", "log_format", type=LOG_FORMATS, help="The file is a device log.")
+@click.option("--calibration", type=INPUT, help="A file from `locmds calibrate`.")
 @click.option("--wide", is_flag=True, help="A column per anchor, and an epoch per row.")
 @click.option("--no-signal", type=float, multiple=True, help="A value that means no reading.")
 @click.option("--z-min", type=Finite(), help="No node is lower.")
@@ -84,7 +87,7 @@ def _ids(ctx: click.Context, param: click.Parameter, text: str | None) -> list[s
 @click.option("--inside", help="A WKT polygon that holds every node.")
 @click.option("--link-radius", type=_POSITIVE, help="Nodes nearer than this always have a link.")
 @click.option(
-    "--frame", callback=_ids, help="Without anchors: the ids at the origin, on +x and at +y."
+    "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
 )
 @click.option("--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS.")
 @click.option("--cell-size", type=_POSITIVE, help="Of a surface that is a plain .npy array.")
@@ -116,7 +119,13 @@ def locate(
 
     options = {name: value for name, value in options.items() if value is not None}
     keep_apart(
-        [measurements, nodes, truth, Path(options.get("surface", measurements))],
+        [
+            measurements,
+            nodes,
+            truth,
+            options.get("calibration"),
+            Path(options.get("surface", measurements)),
+        ],
         [out, residuals, plot],
     )
     check_figures(plot)

@@ -10,6 +10,7 @@ import click
 from locmds import __version__
 from locmds.cli.common import say
 from locmds.cli.embed import embed
+from locmds.cli.embedded import calibrate, export_c, plan, stream
 from locmds.cli.locate import locate
 from locmds.cli.match import match
 from locmds.cli.study import run, simulate
@@ -37,7 +38,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, simulate, locate, embed, match],
+    commands=[run, simulate, locate, embed, match, plan, calibrate, stream, export_c],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

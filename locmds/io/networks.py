@@ -1,7 +1,9 @@
 """A network from its measurements file and its nodes file."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.network import KINDS, SIGMA_OF, Network
 from locmds.errors import InputError, suggestion
+from locmds.io.calibrations import read_corrections
+from locmds.io.logs import FORMATS, LogReader
 from locmds.io.places import PLACE_COLUMNS, Places, read_places
 from locmds.io.tables import Table, from_cell
 from locmds.io.text import PathLike, naming
@@ -39,13 +43,16 @@ def read_network(
     anchors: Collection[str] | None = None,
     wide: bool = False,
     no_signal: Collection[float] = (),
+    log_format: str | None = None,
+    calibration: PathLike | None = None,
     **options: Any,
 ) -> Network:
     """Read a network. Other options are those of `Network`; its sigmas fill gaps in sigma columns.
 
     `columns` maps our column names to the files' own. With `compass`, angles run clockwise from
     north. `anchors` picks the known rows of the nodes file. A `wide` file has a column per anchor
-    and a row per epoch. A reading that equals one of `no_signal` is missing.
+    and a row per epoch. A reading that equals one of `no_signal` is missing. `log_format`
+    names the device whose log the file is, and `calibration` is a file from `calibrate`.
     """
     for name in set(columns or {}) - {*_COLUMNS, *PLACE_COLUMNS}:
         raise InputError(
@@ -56,7 +63,9 @@ def read_network(
         raise InputError("--wide and --anchors need a nodes file")
     renames = {ours: theirs for ours, theirs in (columns or {}).items() if ours in _COLUMNS}
     chosen = {"range_sigma": range_unit, "tdoa_sigma": range_unit, "angle_sigma": angle_unit}
-    if listed and wide:
+    if log_format:
+        read = _log(measurements, log_format, listed)
+    elif listed and wide:
         read = _wide(measurements, listed.ids, renames, chosen, no_signal)
     else:
         read = _long(
@@ -79,7 +88,10 @@ def read_network(
             raise InputError(
                 f"{nodes}: {measurements} has elevations, so the nodes need a column z"
             )
-    return Network(**options | read)
+    network = Network(**options | read)
+    if calibration:
+        read_corrections(calibration).apply(network)
+    return network
 
 
 def _known(
@@ -145,6 +157,39 @@ def _long(
             if read["ref"][row] in (None, *read["links"][row]):
                 raise InputError(f"{table.place(row)}: a tdoa needs a third node in the column ref")
     return read | {"epoch": table.texts("epoch") if "epoch" in table else None}
+
+
+def _log(path: PathLike, layout: str, listed: Places | None) -> dict[str, Any]:
+    """Each fix of a device log is an epoch."""
+    if layout not in FORMATS:
+        raise InputError(f"there is no log format '{layout}'. {suggestion(layout, FORMATS)}")
+    with Path(path).open("rb") as file:
+        records = list(reader := LogReader(file, layout))
+    if not records:
+        raise InputError(f"{path}: none of its {reader.skipped} lines is a whole {layout} record")
+    logging.getLogger("locmds").warning(
+        f"{path}: {len(records)} fixes; {reader.skipped} lines skipped."
+    )
+    rows = [
+        (str(k), anchor, r.tag, values)
+        for k, r in enumerate(records)
+        for anchor, values in r.readings.items()
+    ]
+    read: dict[str, Any] = {"links": [row[1:3] for row in rows], "epoch": [row[0] for row in rows]}
+    for kind in rows[0][3].keys() - (
+        {"elevation"} if listed and listed.coordinates.shape[1] == 2 else set()
+    ):
+        read[kind] = np.array([row[3][kind] for row in rows]) * (
+            1 if kind == "range" else ANGLES["deg"]
+        )
+    if listed is None:
+        read["anchors"] = {}
+        for anchor, at in (item for record in records for item in record.places.items()):
+            if read["anchors"].setdefault(anchor, at) != at:
+                raise InputError(
+                    f"{path}: the log gives anchor {anchor} two places; settle it with --nodes"
+                )
+    return read
 
 
 def _sigmas(table: Table, name: str, unit: str | None, used: Array, default: float | None) -> Any:

@@ -35,6 +35,12 @@ class Places:
     geographic: bool
     epochs: list[str] | None = None
 
+    @property
+    def anchors(self) -> dict[str, Array]:
+        return {
+            k: at for k, at in zip(self.ids, self.coordinates, strict=True) if np.isfinite(at).all()
+        }
+
 
 def read_places(
     path: PathLike,

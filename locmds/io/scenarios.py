@@ -31,7 +31,9 @@ class Point:
     surface: Surface | None
 
 
-def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[Point]]:
+def read_scenario(
+    source: PathLike | Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> tuple[Scenario, list[Point]]:
     """The scenario as written, and its sweep points. All are checked before anything runs."""
     if isinstance(source, Mapping):
         document, folder = Document("scenario", _plain(source)), Path()
@@ -39,6 +41,7 @@ def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[
         document, folder = read_yaml(source), Path(source).parent
     if not isinstance(document.data, dict):
         raise InputError(f"{document.name}: expected keys such as region, sources and measurements")
+    document.data = {**(defaults or {}), **document.data}
     sweep = document.data.get("sweep") or {}
     if not isinstance(sweep, dict):
         raise InputError(

@@ -13,11 +13,9 @@ from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.single_node import solve_alone
 from locmds.numerics.cuts import loose_groups
+from locmds.numerics.fix import AS_GOOD as AS_GOOD
 from locmds.numerics.graphs import connected_groups
 
-# A rival within this much chi-square is "about as good". The wrong one of two minima wins by more
-# with a chance of at most Phi(-sqrt(11)), or 1 in 2,000, whatever the geometry.
-AS_GOOD = 11.0
 _BETTER = -1e-3
 
 

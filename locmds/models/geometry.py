@@ -23,8 +23,9 @@ MODEL_OF = {
     "tdoa": RANGE,
 }
 
-# Nodes that coincide are taken to be this far apart along x, so that they have a direction.
-_APART = 1e-30
+# Nodes that coincide are taken to be this far apart along x, so that they have a direction. Its
+# square must not vanish in float32.
+_APART = 1e-18
 
 
 @formula

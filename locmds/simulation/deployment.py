@@ -39,6 +39,17 @@ class Site:
             inside &= shapely.intersects_xy(self.floor, points[..., 0], points[..., 1])
         return inside
 
+    def lattice(self, count: int, height: float | None) -> Array:
+        """About so many points on a square lattice over the floor."""
+        extent = (self.high - self.low)[:2]
+        step = np.sqrt((extent.prod() if self.floor is None else self.floor.area) / count)
+        lines = [
+            (np.arange(k) + 0.5) / k for k in np.clip(np.round(extent / step), 2, 2000).astype(int)
+        ]
+        points = self.low[:2] + extent * np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)
+        points = np.pad(points, ((0, 0), (0, self.dim - 2)), constant_values=height or 0)
+        return np.asarray(points[self.contains(points)])
+
     def uniform(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         draws = rng.random((*shape, self.dim))
         points: Array = self.low + draws * (self.high - self.low)

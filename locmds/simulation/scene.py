@@ -115,7 +115,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     readings: dict[str, Readings] = {}
     heading, told = np.zeros(positions.shape[:2]), np.full(positions.shape[:2], np.nan)
     if spec:
-        law = _range_law(spec)
+        law = range_law(spec)
         value = law.sample(distances, stream("range"))
         crossed = partial(crosses_wall, site, pairs, positions) if not surface else None
         _spoil(value, spec, crossed, distances, stream("blocked"), stream("outliers"))
@@ -131,9 +131,9 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             value = predict(MODEL_OF[kind], links, positions)
             if kind == "local_azimuth":
                 value -= heading[:, links[:, 0]]
-            value = wrap(_angle_law(aoa).sample(value, stream(kind)))
+            value = wrap(angle_law(aoa).sample(value, stream(kind)))
             value[~heard] = np.nan
-            readings[kind] = Readings(links, value, _angle_law(aoa))
+            readings[kind] = Readings(links, value, angle_law(aoa))
 
     path_loss = PathLoss()
     if rss := scenario.measurements.rss:
@@ -195,9 +195,9 @@ def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
         if spec == "unknown":
             readings[kind] = replace(drawn, noise=None)
         elif isinstance(spec, RangeNoise):
-            readings[kind] = replace(drawn, noise=_range_law(spec))
+            readings[kind] = replace(drawn, noise=range_law(spec))
         elif isinstance(spec, AngleNoise):
-            readings[kind] = replace(drawn, noise=_angle_law(spec))
+            readings[kind] = replace(drawn, noise=angle_law(spec))
         elif isinstance(spec, Rss | Tdoa):
             sigma = spec.sigma_db if isinstance(spec, Rss) else spec.sigma
             readings[kind] = replace(drawn, noise=noise.Gaussian(sigma))
@@ -216,13 +216,13 @@ def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
     return replace(batch, readings=readings, anchor_sigma=survey)
 
 
-def _range_law(spec: RangeNoise) -> noise.NoiseLaw:
+def range_law(spec: RangeNoise) -> noise.NoiseLaw:
     law: noise.NoiseLaw = _RANGE_LAWS[spec.law](spec.sigma)
     return law
 
 
 @cache
-def _angle_law(spec: AngleNoise) -> noise.VonMises:
+def angle_law(spec: AngleNoise) -> noise.VonMises:
     if spec.bound_deg is not None:
         return noise.VonMises.from_bounding_angle(float(np.radians(spec.bound_deg)))
     return noise.VonMises(float(np.radians(spec.sigma_deg or 0)))

@@ -9,6 +9,7 @@ from locmds.errors import InputError, suggestion
 from locmds.solvers.base import Solver
 from locmds.solvers.classical_mds import ClassicalMds
 from locmds.solvers.custom import Custom
+from locmds.solvers.device import Device
 from locmds.solvers.gmds import Gmds
 from locmds.solvers.ml import MaximumLikelihood
 from locmds.solvers.nonmetric_mds import NonmetricMds
@@ -20,6 +21,7 @@ SOLVERS: dict[str, Any] = {
     "smacof": Smacof,
     "nonmetric_mds": NonmetricMds,
     "super_mds": SuperMds,
+    "embedded": Device,
     "gmds": Gmds,
     "ml": MaximumLikelihood,
 }
@@ -58,6 +60,11 @@ def _check_options(name: str, options: dict[str, Any]) -> None:
             raise InputError(f"{name} has no option '{key}'. {suggestion(key, [*types, 'label'])}")
         if types[key] is bool and not isinstance(value, bool):
             raise InputError(f"{name}'s {key} is true or false, not '{value}'")
+        if types[key] in (int, float) and type(value) not in (int, types[key]):
+            raise InputError(
+                f"{name}'s {key} must be a{'n integer' if types[key] is int else ' number'}, "
+                f"not '{value}'"
+            )
         if (choices := get_args(types[key])) and value not in choices:
             raise InputError(
                 f"{name}'s {key} cannot be '{value}'. {suggestion(str(value), choices)}"

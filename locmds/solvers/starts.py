@@ -15,6 +15,7 @@ from locmds.likelihood.search import keep_better
 from locmds.likelihood.statistics import spare_rows
 from locmds.mds.classical import rough_coordinates
 from locmds.solvers.classical_mds import map_ranges
+from locmds.solvers.device import fix_tags, tag_ranges
 from locmds.solvers.edges import Pooling, edge_problem, solve_edges
 from locmds.solvers.headings import common_frame_edges
 from locmds.solvers.sparse_starts import sparse_map
@@ -96,6 +97,8 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
             yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))
         return
     complete = ranges.present.sum(axis=1).min() >= 0.9 * batch.nodes * (batch.nodes - 1) / 2
+    if not between and batch.trials == 1 and 0 < batch.is_anchor.sum() <= 64:
+        yield _tag_fixes
     if complete or not between or sources <= 100 or between > 20 * sources:
         yield _range_map
     if between and not complete:
@@ -112,7 +115,9 @@ def _plausible(batch: Batch, problem: Problem, state: Array, cost: Array) -> Arr
     if batch.nodes > LARGE and not batch.surface:  # small folds are mended later, where they lie
         costs = np.where(problem.weight > 0, problem.costs(state), np.nan)
         even = np.nanmean(costs, axis=1) < 3.3 * np.nanmedian(costs, axis=1) + 1e-12
-        return np.asarray(even & (unstated | (cost.sum(axis=1) < 1.02 * spare + 4 * np.sqrt(2 * spare))))
+        return np.asarray(
+            even & (unstated | (cost.sum(axis=1) < 1.02 * spare + 4 * np.sqrt(2 * spare)))
+        )
     return np.asarray(cost.sum(axis=1) < (1e-12 if unstated else spare + np.sqrt(2 * spare)))
 
 
@@ -139,6 +144,12 @@ def _nudge(batch: Batch) -> Array:
 def _range_map(batch: Batch) -> Array:
     """Classical MDS, nudged so that no node starts on a saddle in the plane of its neighbours."""
     return map_ranges(batch, rough_coordinates) + _nudge(batch)
+
+
+def _tag_fixes(batch: Batch) -> Array:
+    """Tags that hear only anchors are each fixed by the embedded kernel."""
+    positions = fix_tags(batch, tag_ranges(batch))
+    return np.asarray(np.where(np.isnan(positions), _scattered(batch), positions + _nudge(batch)))
 
 
 def _scattered(batch: Batch) -> Array:

@@ -1,0 +1,204 @@
+"""`locmds plan`, `calibrate`, `stream` and `export-c`."""
+
+import csv
+import json
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from locmds.cli.common import (
+    FOLDER,
+    INPUT,
+    LOG_FORMATS,
+    OUTPUT,
+    Finite,
+    announce_compiling,
+    keep_apart,
+    say,
+)
+from locmds.cli.locate import id_list
+from locmds.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from locmds.io.places import Places
+
+_POSITIVE = Finite(min=0, min_open=True)
+
+
+def _locator_options(command: Any) -> Any:
+    for option in (
+        click.option("--calibration", type=INPUT, help="A file from `locmds calibrate`."),
+        click.option("--height", type=Finite(), help="The tag's known z."),
+        click.option("--z-min", type=Finite(), help="The tag is no lower."),
+        click.option("--z-max", type=Finite(), help="The tag is no higher."),
+        click.option("--max-steps", type=click.IntRange(1, 1000), default=25, show_default=True),
+    ):
+        command = option(command)
+    return command
+
+
+def _anchors(path: Path) -> "Places":
+    from locmds.io.places import read_places
+
+    places = read_places(path)
+    if places.geographic or not places.anchors:
+        raise InputError(f"{path}: this command needs anchors in x, y and optionally z")
+    return places
+
+
+@click.command()
+@click.argument("scenario", type=INPUT)
+@click.option(
+    "--out", type=FOLDER, required=True, help="Folder for the map, its table and nodes.csv."
+)
+@click.option(
+    "--add", type=click.IntRange(0, 32), default=0, help="Suggest places for so many more anchors."
+)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier plan.")
+def plan(scenario: Path, out: Path, add: int, overwrite: bool) -> None:
+    """Map the error to expect over a site, and suggest anchors."""
+    import numpy as np
+
+    from locmds.embedded import planning
+    from locmds.io.scenarios import read_scenario
+    from locmds.io.tables import write_table
+    from locmds.io.text import naming, staged
+    from locmds.plot.plan import plot_plan
+    from locmds.plot.style import save
+
+    site = read_scenario(scenario, defaults={"sources": {"count": 2}})[1][0].scenario
+    if not overwrite and (out / "nodes.csv").exists():
+        raise InputError(f"{out / 'nodes.csv'} exists. Choose another folder, or use --overwrite.")
+    announce_compiling()
+    with naming(scenario):
+        found = planning.plan(site, add)
+    errors = {"horizontal": found.horizontal} | (
+        {"vertical": found.vertical} if np.nansum(found.vertical) else {}
+    )
+    ids = site.anchors.ids("A") + [f"new{k + 1}" for k in range(add)]
+    with staged(out) as aside:
+        write_table(
+            aside / "nodes.csv", {"id": ids, **dict(zip("xyz", found.anchors.T, strict=False))}
+        )
+        points = dict(zip("xyz", found.points.T, strict=False))
+        write_table(aside / "map.csv", points | errors | {"ambiguous": found.ambiguous.astype(int)})
+        figure = plot_plan(
+            found.points, errors, found.ambiguous, found.anchors, found.given, found.site.barriers
+        )
+        save(figure, aside / "plan.png", aside / "plan.pdf")
+    fixed = np.isfinite(found.horizontal)
+    click.echo(
+        f"No fix over {1 - fixed.mean():.1%} of the floor, and an ambiguous one over "
+        f"{found.ambiguous.mean():.1%}."
+    )
+    for name, values in errors.items() if fixed.any() else ():
+        click.echo(
+            "{} error: median {:.3g} m, 95 % within {:.3g} m".format(
+                name.title(), *np.quantile(values[fixed], [0.5, 0.95])
+            )
+        )
+    for name, point in zip(ids[found.given :], found.anchors[found.given :], strict=True):
+        click.echo(f"Put {name} at {', '.join(f'{value:.2f}' for value in point)}")
+
+
+@click.command()
+@click.argument("measurements", type=INPUT)
+@click.option("--nodes", type=INPUT, help="The known positions. Other nodes are surveyed too.")
+@click.option("--out", type=OUTPUT, help="File for the calibration.  [default: standard output]")
+@click.option("--format", "log_format", type=LOG_FORMATS, help="The measurements are a device log.")
+@click.option("--range-sigma", type=_POSITIVE, help="Metres.")
+@click.option("--range-unit", type=click.Choice(["m", "cm", "mm", "km", "ft"]))
+@click.option(
+    "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
+)
+def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **options: Any) -> None:
+    """Find each device's range offset, and each direction finder's heading."""
+    from locmds.embedded import calibration
+    from locmds.io.networks import read_network
+    from locmds.io.tables import write_table
+
+    keep_apart([measurements, nodes], [out])
+    announce_compiling()
+    options = {name: value for name, value in options.items() if value is not None}
+    found = calibration.calibrate(read_network(measurements, nodes, **options))
+    write_table(out, found.table)
+    for finding in found.findings:
+        say(finding)
+    if all(
+        math.isnan(v) for name in ("range_offset", "heading") for v in found.table.get(name, ())
+    ):
+        sys.exit(1)
+
+
+@click.command()
+@click.option("--nodes", type=INPUT, help="The anchors. A dwm1001 log carries its own.")
+@click.option("--format", "log_format", type=LOG_FORMATS, required=True)
+@click.option("--output", type=click.Choice(["csv", "jsonl"]), default="csv", show_default=True)
+@click.option("--range-sigma", type=_POSITIVE, default=0.1, show_default=True, help="Metres.")
+@click.option("--angle-sigma", type=_POSITIVE, default=5.0, show_default=True, help="Degrees.")
+@_locator_options
+def stream(
+    nodes: Path | None,
+    log_format: str,
+    output: str,
+    calibration: Path | None,
+    angle_sigma: float,
+    **options: Any,
+) -> None:
+    """Read a device log on standard input, and print each fix as it is complete."""
+    from locmds.embedded.stream import fixes
+    from locmds.io.calibrations import read_corrections
+    from locmds.io.logs import LogReader
+    from locmds.io.tables import to_cell
+
+    if nodes is None and log_format != "dwm1001":
+        raise InputError(f"a {log_format} log does not say where its anchors are: give --nodes")
+    places, corrections = nodes and _anchors(nodes), read_corrections(calibration)
+    announce_compiling()
+    reader = LogReader(sys.stdin.buffer, log_format, frozenset(places.anchors if places else ()))
+    writer, unknown, count, placed = csv.writer(sys.stdout, lineterminator="\n"), set[str](), 0, 0
+    try:
+        for row in fixes(
+            reader, places, corrections, unknown, angle_sigma=math.radians(angle_sigma), **options
+        ):
+            if output == "jsonl":
+                print(json.dumps({name: None if v != v else v for name, v in row.items()}))
+            else:
+                writer.writerows([row, map(to_cell, row.values())][count > 0 :])
+            sys.stdout.flush()
+            count, placed = count + 1, placed + (row["status"] != "underdetermined")
+    finally:
+        say(f"{count} fixes; {reader.skipped} lines skipped.")
+        if unknown:
+            say(f"Not among the anchors, and so ignored: {listed(sorted(unknown))}.")
+    sys.exit(0 if placed else 1)
+
+
+@click.command("export-c")
+@click.option("--nodes", type=INPUT, required=True, help="The anchors, in the order of the ranges.")
+@click.option("--range-sigma", type=_POSITIVE, required=True, help="Metres.")
+@click.option("--out", type=FOLDER, required=True)
+@click.option("--tag", help="The device that will run it, for its offset in the calibration.")
+@_locator_options
+def export_c(
+    nodes: Path, out: Path, tag: str | None, calibration: Path | None, **options: Any
+) -> None:
+    """Write the fix routine as C99, with a self-test and an Arduino example."""
+    from locmds.embedded import export
+    from locmds.io.calibrations import read_corrections
+    from locmds.solvers.locator import Locator
+
+    anchors, offsets = _anchors(nodes).anchors, read_corrections(calibration).offsets
+    others = [tag] if tag else sorted(offsets.keys() - anchors.keys())
+    if len(others) > 1 or not offsets.keys() >= set(others):
+        raise InputError(f"--tag must name one of the calibrated devices: {listed(offsets)}")
+    announce_compiling()
+    own = sum(offsets[name] for name in others)
+    locator = Locator(
+        list(anchors.values()), offsets=[offsets.get(a, 0) + own for a in anchors], **options
+    )
+    export.export_c(locator, list(anchors), out)
+    say(f"locmds.h, locmds.c, selftest.c and example.ino are in {out}")

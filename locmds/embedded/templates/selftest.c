@@ -1,0 +1,29 @@
+/* Checks locmds_fix against fixes that Python made. Exits with 0 if all agree to 1 mm. */
+#include "locmds.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const struct {
+    float ranges[LOCMDS_ANCHORS], offset[LOCMDS_DIM];
+    int status;
+} vectors[] = {
+$vectors
+};
+
+int main(void)
+{
+    const int count = (int)(sizeof vectors / sizeof vectors[0]);
+    int passed = 0;
+    for (int k = 0; k < count; k++) {
+        locmds_fix_t fix;
+        const int status = locmds_fix(vectors[k].ranges, &fix);
+        int right = status == vectors[k].status;
+        for (int axis = 0; axis < LOCMDS_DIM && status != LOCMDS_UNDERDETERMINED; axis++) {
+            right = right && fabsf(fix.offset[axis] - vectors[k].offset[axis]) <= 1e-3f;
+        }
+        passed += right;
+    }
+    printf("%d of %d fixes agree with Python\n", passed, count);
+    return passed != count;
+}
