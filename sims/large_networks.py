@@ -108,7 +108,7 @@ def table(sizes, seeds, **options):
 
 
 def folds():
-    table((200, 600, 2000), range(900, 905))
+    table((200, 600, 2000), range(1200, 1205))
 
 
 def harder():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.likelihood.nearby import LARGE
 from locmds.likelihood.problem import Problem, Spread
 from locmds.models.geometry import RANGE
 
@@ -19,12 +20,25 @@ def uncertainty(problem: Problem, state: Array) -> tuple[Spread, Array]:
     doubtful = np.flatnonzero(~placed.all(axis=1))
     if len(doubtful):
         problem, state, loose = problem.take(doubtful), state[doubtful], ~placed[doubtful]
+        if len(spread.dilution) == 1 and problem.layout.nodes > LARGE and loose.mean() < 0.05:
+            return _with_few_loose(problem.around(loose[0]), state, spread, loose)
         rigid = _rigid(problem, state)
         second = _with_curvature(problem, state, loose & rigid).spread(state)
         for whole, part in zip(spread, second, strict=True):
             whole[doubtful] = part
         placed[doubtful] = rigid & (second.dilution < 1e3 * _FREE)
     return spread, placed
+
+
+def _with_few_loose(
+    nearby: Problem, state: Array, spread: Spread, loose: Array
+) -> tuple[Spread, Array]:
+    """In a large network, what looseness there is comes from the nodes' own surroundings."""
+    rigid = _rigid(nearby, state)
+    second = _with_curvature(nearby, state, loose & rigid).spread(state)
+    flat = loose & (spread.dilution > 30 * second.dilution)  # the rest keep their full covariance
+    spread.covariance[flat] = second.covariance[flat]
+    return spread, ~loose | (rigid & (second.dilution < 1e3 * _FREE))
 
 
 def _rigid(problem: Problem, state: Array) -> Array:

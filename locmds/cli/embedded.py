@@ -156,7 +156,7 @@ def stream(
 
     if nodes is None and log_format != "dwm1001":
         raise InputError(f"a {log_format} log does not say where its anchors are: give --nodes")
-    places, corrections = nodes and _anchors(nodes), read_corrections(calibration)
+    places, corrections = _anchors(nodes) if nodes else None, read_corrections(calibration)
     announce_compiling()
     reader = LogReader(sys.stdin.buffer, log_format, frozenset(places.anchors if places else ()))
     writer, unknown, count, placed = csv.writer(sys.stdout, lineterminator="\n"), set[str](), 0, 0

@@ -13,7 +13,7 @@ from locmds.cli.embed import embed
 from locmds.cli.embedded import calibrate, export_c, plan, stream
 from locmds.cli.locate import locate
 from locmds.cli.match import match
-from locmds.cli.study import run, simulate
+from locmds.cli.study import examples, run, simulate
 from locmds.errors import InputError
 
 
@@ -38,7 +38,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, simulate, locate, embed, match, plan, calibrate, stream, export_c],
+    commands=[examples, run, simulate, locate, embed, match, plan, calibrate, stream, export_c],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -1,5 +1,6 @@
 """`locmds run` and `locmds simulate`."""
 
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,6 +36,22 @@ def run(
     if not study.trials["placed"].any():
         say("No source could be placed in any trial.")
         sys.exit(1)
+
+
+@click.command()
+@click.argument("folder", type=FOLDER, default="scenarios")
+def examples(folder: Path) -> None:
+    """Copy the example scenarios, and their JSON Schema for editors, into a folder."""
+    package = Path(__file__).parents[1]
+    # A wheel carries them inside the package; a checkout has them beside it.
+    source = next(p for p in (package / "scenarios", package.parent / "scenarios") if p.is_dir())
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in sorted(source.iterdir()):
+        if (folder / path.name).exists():
+            say(f"{folder / path.name} exists, and is left as it is.")
+        else:
+            shutil.copyfile(path, folder / path.name)
+    say(f"The examples are in {folder}")
 
 
 def _as_text(summary: Mapping[str, Any]) -> str:

@@ -23,7 +23,7 @@ def read_text(path: PathLike, limit: str) -> str:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     text = from_bytes(data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    if text is None or "\0" in str(text):
         raise InputError(f"{path}: this is not text; save it as UTF-8")
     return str(text)
 

@@ -42,18 +42,24 @@ def braced(problem: Any) -> Propose:
 def descend(problem: Any, state: Array, propose: Propose, steps: int) -> tuple[Array, Array | None]:
     """Gauss-Newton steps, after each of which the places that moved most are solved on their own.
 
-    Returns the best state, with its cost if it converged and None if a step went uphill.
+    Returns the best state, with its cost if it converged and None if it did not.
     """
     layout, first = problem.layout, np.zeros(1, np.int64)
-    nothing, best, least = np.zeros((1, layout.parts)), state, np.inf
+    nothing, best, least = np.zeros((1, layout.parts)), state, np.full((1, 1), np.inf)
+    setbacks = 0
     slope = np.where(layout.model == RANGE, 1, layout.size**-2)
     for _ in range(min(steps, 30)):
         cost, _, moved = propose(first, state, nothing, nothing > 0)
-        if abs(least - cost.sum()) <= 3e-5 * cost.sum():
-            return state, cost
-        if not cost.sum() < least:
-            break
-        best, least = state, cost.sum()
+        change = cost.sum() - least.sum()
+        if change <= 0:
+            best, least, setbacks = state, cost, 0
+        if -3e-5 * cost.sum() <= change <= 3e-4 * cost.sum():
+            return best, least
+        if not change <= 0:
+            state, setbacks = (best + state) / 2, setbacks + 1
+            if setbacks > 5:
+                break
+            continue
         swings = predict(RANGE, layout.links, layout.positions(moved) - layout.positions(state))[0]
         swings *= np.sqrt(problem.weight[0] * slope)
         restless = np.zeros(layout.nodes, bool)

@@ -41,6 +41,7 @@ class Offsets:
         """`problem` has had `added` taken off its readings."""
         pull, information, self._moves = regress(problem, state, self._basis[None])
         pull += np.vecdot(information, self._values[:, None])
+        information *= 1 + 1e-9 * np.eye(len(self._basis))  # exact readings would make it singular
         prior = np.full(pull.shape, self._widest)
         for _ in range(12 if len(self._basis) > 1 else 1):  # empirical Bayes (MacKay's update)
             covariance = np.linalg.inv(information + np.eye(len(self._basis)) / prior[:, None])

@@ -11,9 +11,21 @@ import numba
 import numpy as np
 
 _OPERATORS: dict[type, str] = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">",
-    ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=", ast.And: "&&", ast.Or: "||", ast.USub: "-", ast.Not: "!",
-}  # fmt: skip
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.And: "&&",
+    ast.Or: "||",
+    ast.USub: "-",
+    ast.Not: "!",
+}
 _LIBM = {
     "np.sqrt": "sqrtf",
     "np.cos": "cosf",
@@ -77,11 +89,12 @@ class _Printer:
         declared = [f"{kind} v_{name} = 0;" for name, kind in self.locals.items()]
         lines = "\n".join(f"    {line}" for line in declared + body)
         note = (
-            f"/* {summary.splitlines()[0]} */\n"
+            f"/* {' '.join(summary.split())} */\n"
             if (summary := ast.get_docstring(self.tree))
             else ""
         )
-        return f"{note}static {returns} {_c_name(self.tree.name)}({', '.join(parameters)})\n{{\n{lines}\n}}\n"
+        head = f"static {returns} {_c_name(self.tree.name)}({', '.join(parameters)})"
+        return f"{note}{head}\n{{\n{lines}\n}}\n"
 
     def refuse(self, node: Any) -> Any:
         raise NotImplementedError(
@@ -131,8 +144,8 @@ class _Printer:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
                 texts = [self.value(value) for value in values]
                 lines = [f"const {kind} new{k} = {text};" for k, (text, kind) in enumerate(texts)]
-                for k, (target, (_, kind)) in enumerate(zip(targets, texts, strict=True)):
-                    lines += self.assign(target, f"new{k}", kind)
+                for k, (place, (_, kind)) in enumerate(zip(targets, texts, strict=True)):
+                    lines += self.assign(place, f"new{k}", kind)
                 return self.braced("", lines)
             case ast.Assign([ast.Tuple(targets)], ast.Call(ast.Name(name), arguments, [])):
                 call = f"{_c_name(name)}({', '.join(self.value(a)[0] for a in arguments)}, got);"

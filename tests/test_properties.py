@@ -1,0 +1,107 @@
+"""Whatever the input, there is a result or an InputError, and no NaN is called unique."""
+
+import io
+import os
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from networks import ROOT
+from test_embedded import DWM1001, LOGS
+
+import locmds
+from locmds.io.logs import LogReader
+from locmds.io.scenarios import read_scenario
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+seeded = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", 100)),
+    suppress_health_check=list(HealthCheck),
+)
+SCRAPS = st.sampled_from(
+    [*",;\t\n\"' #-.:[]{}&*!09e=\0é", "", "nan", "1e999", "null", "\n\n", "from"]
+)
+
+
+@st.composite
+def damaged(draw, text):
+    for _ in range(draw(st.integers(1, 4))):
+        at = draw(st.integers(0, len(text)))
+        text = text[:at] + draw(SCRAPS) + text[at + draw(st.sampled_from([0, 1, 3, 12])) :]
+    return text
+
+
+def sound(estimate):
+    placed = estimate.status != "underdetermined"
+    return (
+        np.isfinite(estimate.positions[placed]).all()
+        and np.isnan(estimate.positions[~placed, 0]).all()
+    )
+
+
+@seeded
+@given(damaged((ROOT / "scenarios/floor_plan.yaml").read_text("utf-8")))
+def test_scenario_reader(tmp_path, text):
+    (tmp_path / "s.yaml").write_text(text, "utf-8")
+    with suppress(locmds.InputError):
+        assert read_scenario(tmp_path / "s.yaml")[1]
+
+
+@seeded
+@given(damaged("from,to,range,azimuth\nA,T,5,53\nB,T,8.06,\nC,T,6.71,\nC,T,6.7,\n"))
+def test_table_reader(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text, "utf-8")
+    (tmp_path / "n.csv").write_text("id,x,y\nA,0,0\nB,10,0\nC,0,10\n")
+    with suppress(locmds.InputError):
+        assert sound(locmds.locate(locmds.read_network(tmp_path / "m.csv", tmp_path / "n.csv")))
+
+
+@seeded
+@given(damaged(",a,b,c\na,0,3,4\nb,3,0,5\nc,4,5,0\n"))
+def test_matrix_reader(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text, "utf-8")
+    with suppress(locmds.InputError):
+        assert np.isfinite(
+            locmds.embed(locmds.read_matrix(tmp_path / "m.csv"), starts=1).positions
+        ).all()
+
+
+@pytest.mark.parametrize(
+    ("layout", "log"), [*LOGS.items(), ("dwm1001", DWM1001)], ids=lambda v: v[:7]
+)
+def test_a_log_cut_anywhere_gives_only_readings_of_the_whole_log(layout, log):
+    def readings(text):
+        records = LogReader(io.BytesIO(text.encode()), layout)
+        return {(anchor, *values.items()) for r in records for anchor, values in r.readings.items()}
+
+    assert all(readings(log[:cut]) <= readings(log) for cut in range(len(log)))
+
+
+@seeded
+@given(st.data())
+def test_any_small_network(data):
+    number, dim = (
+        st.sampled_from([0.0, 1.0, 1.0, 2.5, 7.0, -1.0, 1e6, np.nan]),
+        data.draw(st.integers(2, 3)),
+    )
+    anchors = data.draw(st.lists(st.tuples(*[st.integers(0, 3)] * dim), max_size=4))
+    pairs = st.tuples(st.integers(0, 6), st.integers(0, 6)).filter(lambda pair: pair[0] != pair[1])
+    links = np.array(data.draw(st.lists(pairs, min_size=1, max_size=12)))
+    kinds = data.draw(
+        st.sets(st.sampled_from(["range", "azimuth", "local_azimuth", "rss"]), min_size=1)
+    )
+    columns = {kind: [data.draw(number) for _ in links] for kind in sorted(kinds)}
+    sigma = data.draw(st.sampled_from([None, 0, 0.1]))
+    solver = data.draw(
+        st.sampled_from(["ml", "ml", "smacof", "classical_mds", "super_mds", "nonmetric_mds"])
+    )
+    with suppress(locmds.InputError):
+        network = locmds.Network(
+            dict(enumerate(anchors)), links, range_sigma=sigma, dim=dim, **columns
+        )
+        assert sound(locmds.locate(network, solver))
