@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from networks import ROOT
 from test_embedded import DWM1001, LOGS
@@ -63,6 +63,8 @@ def test_table_reader(tmp_path, text):
 
 @seeded
 @given(damaged(",a,b,c\na,0,3,4\nb,3,0,5\nc,4,5,0\n"))
+@example(text=",\t,3,0,5\nc,4,5,0\n")
+@example(text=",c,;")
 def test_matrix_reader(tmp_path, text):
     (tmp_path / "m.csv").write_text(text, "utf-8")
     with suppress(locmds.InputError):

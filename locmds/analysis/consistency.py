@@ -7,6 +7,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import spans
 from locmds.likelihood.noise_fit import Fit
+from locmds.likelihood.problem import Problem
 from locmds.likelihood.robust import SET_ASIDE
 from locmds.likelihood.search import AS_GOOD, Rivals
 from locmds.likelihood.statistics import chi_square_limit, spare_rows
@@ -17,18 +18,23 @@ _INEXCUSABLE = 0.25  # a miss that no fitted scale excuses: of a range's length,
 
 
 def inconsistent(batch: Batch, fit: Fit) -> Array:
-    """(trials, n). Only trials that the noise fit had to work on can have such nodes."""
-    layout = fit.problem.layout
+    """(trials, n). Ranges that fit their stated noise need no closer look."""
+    suspect = np.ones(batch.trials, bool)
+    if all(r.noise for r in batch.readings.values()) and "range" in batch.readings:
+        limit = chi_square_limit(spare_rows(fit.problem, batch.surface is not None), 1e-3)
+        suspect = (fit.cost > limit).any(axis=1) | (fit.trust < 1).any(axis=1)
     found = np.zeros((batch.trials, batch.nodes), bool)
-    if "range" in batch.readings and not fit.fitted and not fit.trust.flags.writeable:
-        limit = chi_square_limit(spare_rows(fit.problem, batch.surface is not None), 1e-4)
-        if (fit.cost <= limit).all():
-            return found
-    problem, trust = fit.problem, fit.trust
+    if len(trials := np.flatnonzero(suspect)):
+        found[trials] = _contradicted(batch, fit.problem.take(trials), fit.state[trials], fit.trust[trials])
+    return found
+
+
+def _contradicted(batch: Batch, problem: Problem, state: Array, trust: Array) -> Array:
+    layout, found = problem.layout, np.zeros((len(state), batch.nodes), bool)
     counted = problem.weight > 0
-    kept, misses = counted & (trust >= SET_ASIDE), problem.residuals(fit.state)
+    kept, misses = counted & (trust >= SET_ASIDE), problem.residuals(state)
     lengths = np.linalg.norm(
-        np.diff(layout.positions(fit.state)[:, layout.links], axis=2)[:, :, 0], axis=2
+        np.diff(layout.positions(state)[:, layout.links], axis=2)[:, :, 0], axis=2
     )
     stated, loose, sighted = np.zeros((3, len(layout.model)), bool)
     for kind, span in spans(batch).items():

@@ -110,7 +110,7 @@ def square_from_rows(rows: Sequence[Array]) -> Array:
     sizes = np.array([len(row) for row in rows], int)
     rising, falling = (len(rows) > 1 and (np.diff(sizes) == step).all() for step in (1, -1))
     bare = (rising or falling) and sizes.min() == 1 and rows[int(sizes.argmin())][0] > 0
-    if not (rising or falling) and len(rows) and sizes.max() != len(rows):
+    if len(rows) and sizes.max() != len(rows):
         raise InputError(f"{len(rows)} rows of up to {sizes.max()} values are not a square matrix")
     matrix = blank(len(rows) + bare)
     for k, row in enumerate(rows):
@@ -121,6 +121,8 @@ def square_from_rows(rows: Sequence[Array]) -> Array:
 
 def from_pairs(pairs: Any, place: Callable[[int], str] = "pair {}".format) -> Dissimilarities:
     """From rows (label, label, value[, weight]). Repeats are averaged."""
+    if not len(pairs):
+        raise InputError("there are no pairs")
     labels = list(dict.fromkeys(label for row in pairs for label in row[:2]))
     if all(isinstance(label, int | np.integer) for label in labels):
         labels.sort()

@@ -47,13 +47,13 @@ def _looks_dirty(batch: Batch, fit: Fit, gaussian: NoiseFit | None) -> Array:
     problem = fit.problem
     if gaussian is None:
         spare = spare_rows(problem, batch.surface is not None)
-        dirty = (fit.cost > chi_square_limit(spare, 1e-3 / spare.shape[1])).any(axis=1)
+        dirty = (fit.cost > chi_square_limit(spare, 1e-4 / spare.shape[1])).any(axis=1)
         # One outlier hides in the sum of many squares, but only if that sum is not a low one.
         able = np.flatnonzero(~dirty & (fit.cost.sum(axis=1) > 0.9 * spare.sum(axis=1) + 16))
         rows = problem.weight.shape[1]
         dirty[able] = problem.take(able).costs(fit.state[able]).max(
             axis=1, initial=0
-        ) > chi_square_limit(1, 3e-3 / rows)
+        ) > chi_square_limit(1, 2e-4 / rows)
         return np.asarray(dirty)
     dirty = np.zeros(batch.trials, bool)
     misses, doubt = gaussian.left_out()

@@ -104,9 +104,12 @@ def _groupings(problem: Problem, batch: Batch) -> Iterator[Array]:
     """Labels (trials, n) of groups that may flip as one: connected groups of sources, and then
     those that hang on so few nodes that a line or plane passes through them all."""
     layout, n = problem.layout, batch.nodes
-    yield connected_groups(layout.links, problem.weight, ~batch.is_anchor)
-    between = ~batch.is_anchor[layout.links].any(axis=1)
-    if not between.any() or (len(layout.links) >= n * (n - 1) / 2 and problem.weight.all()):
+    if batch.is_anchor[layout.links].any(axis=1).all():  # single nodes are tried on their own
+        return
+    complete = len(layout.links) >= n * (n - 1) / 2 and problem.weight.all()
+    if not complete or _anchors_are_flat(batch):
+        yield connected_groups(layout.links, problem.weight, ~batch.is_anchor)
+    if complete:
         return
     least = 3 if batch.surface or not batch.unknown[:, -1].any() else layout.dim + 1
     # A cut of a node or two more is no hold either, if its nodes are nearly in line.
@@ -125,6 +128,15 @@ def _groupings(problem: Problem, batch: Batch) -> Iterator[Array]:
         label[:, batch.is_anchor] = -1
         if label.max() >= 0:
             yield label
+
+
+def _anchors_are_flat(batch: Batch) -> bool:
+    """Whether, in any trial, they lie near enough to a line or plane to be worth mirroring in."""
+    spread = batch.known[:, batch.is_anchor] - batch.middle
+    scatter = spread.mT @ spread / max(spread.shape[1], 1)
+    (xx, xy), yy = scatter[:, 0, :2].T, scatter[:, 1, 1]
+    thinnest = (xx * yy - xy * xy) / (xx + yy + 1e-300)  # within a factor of two
+    return batch.dim == 3 or bool(thinnest.min() < (0.3 * batch.size) ** 2)
 
 
 def _mirror_groups(
