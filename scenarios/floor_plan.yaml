@@ -1,7 +1,7 @@
 # How much do walls hurt? A link that crosses one reads too long.
 title: An L-shaped floor with walls and a lift shaft
 seed: 1
-trials: 500
+trials: 200
 region:
   polygon: [[0, 0], [24, 0], [24, 10], [12, 10], [12, 18], [0, 18]]
   holes: [[[5, 5], [8, 5], [8, 8], [5, 8]]]

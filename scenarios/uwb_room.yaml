@@ -5,7 +5,7 @@ trials: 2000
 region:
   polygon: [[0, 0], [14, 0], [14, 6], [6, 6], [6, 12], [0, 12]]
   height: 3
-anchors: {at: {1A01: [0, 0, 2.5], 1A02: [14, 0, 2.5], 1A03: [6, 6, 0.3], 1A04: [0, 12, 2.5]}}
+anchors: {at: {1A01: [3, 0, 2.5], 1A02: [14, 0, 2.5], 1A03: [6, 6, 0.3], 1A04: [0, 12, 2.5]}}
 sources: {count: 1, z: 1, known_height: true}
 links: {through_walls: false}
 measurements:

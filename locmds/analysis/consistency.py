@@ -25,7 +25,9 @@ def inconsistent(batch: Batch, fit: Fit) -> Array:
         suspect = (fit.cost > limit).any(axis=1) | (fit.trust < 1).any(axis=1)
     found = np.zeros((batch.trials, batch.nodes), bool)
     if len(trials := np.flatnonzero(suspect)):
-        found[trials] = _contradicted(batch, fit.problem.take(trials), fit.state[trials], fit.trust[trials])
+        found[trials] = _contradicted(
+            batch, fit.problem.take(trials), fit.state[trials], fit.trust[trials]
+        )
     return found
 
 

@@ -69,7 +69,7 @@ def plan(scenario: Path, out: Path, add: int, overwrite: bool) -> None:
     from locmds.plot.plan import plot_plan
     from locmds.plot.style import save
 
-    site = read_scenario(scenario, defaults={"sources": {"count": 2}})[1][0].scenario
+    site = read_scenario(scenario, defaults={"sources": {"count": 2}})[0]
     if not overwrite and (out / "nodes.csv").exists():
         raise InputError(f"{out / 'nodes.csv'} exists. Choose another folder, or use --overwrite.")
     announce_compiling()

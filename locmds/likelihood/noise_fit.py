@@ -171,7 +171,9 @@ class NoiseFit:
                 [1e-3 if stated.p0 is None else 1e20, 2 if stated.exponent is None else 1e20]
             )
             pull[:, 1:] += (USUAL_EXPONENT - self.exponent) * 2
-            step = np.linalg.solve(information * (1 + 1e-9 * np.eye(2)) + np.diag(firm), pull[:, :, None])[:, :, 0]
+            step = np.linalg.solve(
+                information * (1 + 1e-9 * np.eye(2)) + np.diag(firm), pull[:, :, None]
+            )[:, :, 0]
             step /= np.maximum(np.abs(step / [6, 0.4]).max(axis=1, keepdims=True), 1)
             self.p0, self.exponent = (
                 self.p0 + step[:, :1],

@@ -20,8 +20,13 @@ Loss = Literal["auto", "squared", "huber", "cauchy"]
 SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
 
 
-def fit_noise(batch: Batch, problem: Problem, state: Array, cost: Array, loss: Loss) -> Fit:
-    """Go on from a minimum of the problem to the maximum of the likelihood."""
+def fit_noise(
+    batch: Batch, problem: Problem, state: Array, cost: Array, loss: Loss, guess: Array
+) -> Fit:
+    """Go on from a minimum of the problem to the maximum of the likelihood.
+
+    A robust fit begins at `guess`, which outliers may have bent less than that minimum.
+    """
     fit = Fit.plain(problem, state, cost)
     if any(depends_on_distance(readings.noise) for readings in batch.readings.values()):
         fit = _fisher_scoring(batch, fit)
@@ -36,9 +41,7 @@ def fit_noise(batch: Batch, problem: Problem, state: Array, cost: Array, loss: L
         trust = weighed.weight * scale / (fit.problem.weight + 1e-300)
         fit = replace(fit, problem=weighed, state=state, cost=cost, trust=trust)
     elif loss == "auto" and len(dirty := np.flatnonzero(_looks_dirty(batch, fit, gaussian))):
-        fit = fit.merged(
-            dirty, _fit_mixture(batch.take(dirty), problem.take(dirty), fit.state[dirty])
-        )
+        fit = fit.merged(dirty, _fit_mixture(batch.take(dirty), problem.take(dirty), guess[dirty]))
     return _without_rss_bias(batch, fit) if "rss" in batch.readings else fit
 
 
@@ -80,12 +83,14 @@ def _looks_dirty(batch: Batch, fit: Fit, gaussian: NoiseFit | None) -> Array:
         dirty |= (
             real
             & (freedom > 15)
-            & ((skew > 3 * np.sqrt(6 / count)) | (tails > 3.5 * np.sqrt(24 / count)))
+            & ((skew > 0.05 + 3 * np.sqrt(6 / count)) | (tails > 0.1 + 3.5 * np.sqrt(24 / count)))
         )
         if kind == "range":
             offsets = Offsets(batch, kind, problem.weight.shape[1])
             offsets.update(problem, fit.state)
-            evidence = offsets.evidence
+            evidence = offsets.evidence * (offsets.added[:, span] ** 2 > 0.01 * law.variance).any(
+                axis=1
+            )
             dirty |= real & (freedom > 4) & (evidence * (freedom - 1) > 4.5 * (freedom - evidence))
     return dirty
 

@@ -90,3 +90,21 @@ def widen(links: Array, chosen: Array, hops: int) -> Array:
     for _ in range(hops):
         chosen[links[chosen[links[:, 0]] | chosen[links[:, 1]]]] = True
     return chosen
+
+
+@kernel
+def detours(starts: Array, neighbours: Array, lengths: Array, links: Array, direct: Array) -> Array:
+    """The second shortest path of two steps between the ends of each link, which one short outlier
+    cannot spoil. `direct` (n,) is work space, all infinite."""
+    found = np.empty(len(links))
+    for row in range(len(links)):
+        first, second, least, next_least = links[row, 0], links[row, 1], np.inf, np.inf
+        for k in range(starts[first], starts[first + 1]):
+            direct[neighbours[k]] = lengths[k]
+        for k in range(starts[second], starts[second + 1]):
+            path = direct[neighbours[k]] + lengths[k]
+            least, next_least = min(least, path), min(next_least, max(least, path))
+        for k in range(starts[first], starts[first + 1]):
+            direct[neighbours[k]] = np.inf
+        found[row] = next_least
+    return found

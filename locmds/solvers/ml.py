@@ -10,13 +10,14 @@ from locmds.analysis.verdicts import judged_by, verdicts
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
-from locmds.likelihood.build import likelihood
+from locmds.likelihood.build import likelihood, spans
 from locmds.likelihood.noise_fit import Fit
 from locmds.likelihood.problem import Problem
-from locmds.likelihood.robust import Loss, fit_noise
+from locmds.likelihood.robust import SET_ASIDE, Loss, fit_noise
 from locmds.likelihood.search import Rivals, search
 from locmds.likelihood.statistics import widening
 from locmds.solvers.base import Solver
+from locmds.solvers.sparse_starts import without_long_ranges
 from locmds.solvers.starts import first_minimum
 from locmds.solvers.surface_starts import check_anchors, through_plane
 from locmds.solvers.unfolding import may_fold, unfold
@@ -54,33 +55,36 @@ class MaximumLikelihood(Solver):
         return replace(found, positions=positions, other=found.other + shift)
 
     def fit(self, batch: Batch) -> tuple[Fit, Rivals]:
-        """Start, search for better minima, fit the noise, and search again if that changed it."""
-        problem = likelihood(batch)
+        """Find the layout, fit the noise, and look again for folds if that found outliers."""
+        folds = may_fold(batch)
+        tamed = without_long_ranges(batch) if folds else batch
+        problem = likelihood(tamed)
         _progress("finding a first layout")
-        state, cost = first_minimum(batch, problem)
+        state, cost = first_minimum(tamed, problem)
         _progress("looking for other positions")
         state, cost, rivals = search(problem, state, cost, batch)
-        unfolded = None
-        if may_fold(batch):
-            _progress("looking for folds")
-            flat, unfolded = unfold(batch, problem, state)
-            if len(trials := np.flatnonzero((flat != state).any(axis=1))):
-                some = problem.take(trials)
-                state[trials], cost[trials], again = search(
-                    some, *some.minimise(flat[trials]), batch
-                )
-                rivals.position[trials], rivals.excess[trials] = again
-        fit, rivals = self._with_noise(batch, problem, state, cost, rivals)
+        unfolded = _unfold(tamed, problem, state, cost, rivals) if folds else None
+        guess = state
+        if tamed is not batch:
+            problem = likelihood(batch)
+            state, cost = problem.minimise(guess)
+        _progress("fitting the noise")
+        fit = fit_noise(batch, problem, state, cost, self.loss, guess)
+        if folds and (fit.trust < SET_ASIDE).any():
+            unfolded = _unfold(
+                _trusted(tamed, batch, fit), fit.problem, fit.state, fit.cost, rivals
+            )
+            fit = fit_noise(batch, problem, state, cost, self.loss, fit.state)
+        fit, rivals = self._search_again(batch, problem, fit, rivals)
         if unfolded:
             trial, node = np.nonzero(np.isfinite(unfolded.excess))
             rivals.offer(trial, node, unfolded.position[trial, node], unfolded.excess[trial, node])
         return fit, rivals
 
-    def _with_noise(
-        self, batch: Batch, problem: Problem, state: Array, cost: Array, rivals: Rivals
+    def _search_again(
+        self, batch: Batch, problem: Problem, fit: Fit, rivals: Rivals
     ) -> tuple[Fit, Rivals]:
-        _progress("fitting the noise")
-        fit = fit_noise(batch, problem, state, cost, self.loss)
+        """In the trials whose weights the noise fit has changed."""
         if fit.problem is problem:
             return fit, rivals
         changed = np.flatnonzero(
@@ -98,3 +102,23 @@ class MaximumLikelihood(Solver):
         fit.cost[changed] = cost * room
         rivals.position[changed], rivals.excess[changed] = again
         return fit, rivals
+
+
+def _unfold(batch: Batch, problem: Problem, state: Array, cost: Array, rivals: Rivals) -> Rivals:
+    """Update the state, its cost and its rivals. Returns the further rivals that turned up."""
+    _progress("looking for folds")
+    flat, unfolded = unfold(batch, problem, state)
+    if len(trials := np.flatnonzero((flat != state).any(axis=1))):
+        some = problem.take(trials)
+        state[trials], cost[trials], again = search(some, *some.minimise(flat[trials]), batch)
+        rivals.position[trials], rivals.excess[trials] = again
+    return unfolded
+
+
+def _trusted(tamed: Batch, batch: Batch, fit: Fit) -> Batch:
+    """The batch with each range that was set aside cut down to its fitted length, or a typical
+    one."""
+    ranges, span = tamed.readings["range"], spans(batch)["range"]
+    fitted = np.minimum(fit.problem.predicted(fit.state)[:, span], 1.4 * batch.size)
+    value = np.where(fit.trust[:, span] < SET_ASIDE, np.minimum(ranges.value, fitted), ranges.value)
+    return replace(tamed, readings=tamed.readings | {"range": replace(ranges, value=value)})

@@ -1,11 +1,13 @@
 """Starts for networks with gaps, stitched from patches or grown from the anchors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.mds.patches import map_patches
-from locmds.numerics.graphs import groups_of
+from locmds.numerics.graphs import detours, groups_of
 from locmds.numerics.growth import Graph, grow
 from locmds.numerics.procrustes import procrustes
 from locmds.solvers.classical_mds import plan_pairs
@@ -17,6 +19,24 @@ def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
     """Each trial's links with their repeats averaged, and the dimension to lay them out in."""
     pairs, dim = plan_pairs(batch)
     return [pairs.graph(trial) for trial in range(batch.trials)], dim
+
+
+def without_long_ranges(batch: Batch) -> Batch:
+    """The batch with each range that is clearly longer than a detour cut down to about that.
+
+    Blocked links would wreck the patches. If there are next to none, it is the batch itself.
+    """
+    ranges, (pairs, _) = batch.readings["range"], plan_pairs(batch)
+    margin = np.maximum(0.25 * batch.size, 4 / np.sqrt(pairs.weight + 1e-300) * bool(ranges.noise))
+    value, work = ranges.value.copy(), np.full(batch.nodes, np.inf)
+    for trial in range(batch.trials):
+        detour = np.maximum(detours(*pairs.graph(trial), pairs.links, work), 0)
+        late = pairs.value[trial] > detour + margin[trial]
+        if late.sum() > 0.005 * ranges.present[trial].sum():
+            value[trial, late] -= (pairs.value[trial] - 0.9 * detour)[late]
+    if np.array_equal(value, ranges.value, equal_nan=True):
+        return batch
+    return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
 
 
 def sparse_map(batch: Batch, attempt: int) -> Array:
