@@ -127,7 +127,7 @@ if __name__ == "__main__":
     for method, sizes in (
         (smacof, (1000, 3000)),
         (nonmetric, (500, 1000)),
-        (classical, (4000, 8000)),
+        (classical, (4000, 6000)),
     ):
         for n in sizes if method.__name__ in chosen else ():
             for kind in ("planar", "10-D"):

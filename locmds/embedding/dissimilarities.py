@@ -110,7 +110,7 @@ def square_from_rows(rows: Sequence[Array]) -> Array:
     sizes = np.array([len(row) for row in rows], int)
     rising, falling = (len(rows) > 1 and (np.diff(sizes) == step).all() for step in (1, -1))
     bare = (rising or falling) and sizes.min() == 1 and rows[int(sizes.argmin())][0] > 0
-    if len(rows) and sizes.max() != len(rows):
+    if len(rows) and sizes.max() + ((rising or falling) and sizes.min() == 0) != len(rows):
         raise InputError(f"{len(rows)} rows of up to {sizes.max()} values are not a square matrix")
     matrix = blank(len(rows) + bare)
     for k, row in enumerate(rows):
