@@ -7,9 +7,7 @@ import locmds
 
 def worst(solver, *angles, sigmas=(0.05, 0.1, 0.2, 0.3), dim=2):
     sweep = {"measurements.range.sigma": list(sigmas)}
-    scenario = square(
-        0.1, *angles, dim=dim, seed=2027, trials=3000, solvers=[solver], sweep=sweep
-    )
+    scenario = square(0.1, *angles, dim=dim, seed=2027, trials=3000, solvers=[solver], sweep=sweep)
     summary = locmds.run(scenario).summary
     assert not summary["failed"].any()
     ratio = summary["rmse"] / summary["crlb"]

@@ -94,7 +94,7 @@ def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
 @click.option(
     "--range-path",
     type=click.Choice(["straight", "geodesic"]),
-    help="On a surface.  [default: straight]",
+    help="On a surface, or on the Earth.",
 )
 @click.option("--height-sigma", type=Finite(min=0), help="The error of the surface's heights.")
 def locate(

@@ -12,6 +12,7 @@ from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
 from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
+from locmds.surfaces.shapes import Wgs84
 
 SIGMA_OF = {
     "range": "range_sigma",
@@ -66,7 +67,7 @@ class Network:
         epoch: Iterable[Hashable] | None = None,
         dim: int | None = None,
         surface: Surface | None = None,
-        range_path: str = "straight",
+        range_path: str | None = None,
         height_sigma: float = 0.0,
     ) -> None:
         given = dict(anchors) if isinstance(anchors, Mapping) else {}
@@ -79,7 +80,14 @@ class Network:
         self.known = _coordinates(
             given, place, len(self.ids), dim or (None if given or elevation is None else 3)
         )
-        self.surface, self.range_path, self.height_sigma = surface, range_path, height_sigma
+        # Geographic coordinates bring their own surface, and without altitudes ranges run along it.
+        self.along_the_earth = (
+            geographic and (range_path or ("geodesic" if self.dim == 2 else "")) == "geodesic"
+        )
+        if geographic and (surface is None or isinstance(surface, Wgs84)):
+            surface, range_path = None, None
+        self.surface, self.range_path = surface, range_path or "straight"
+        self.height_sigma = height_sigma
         self._settle_surface()
         self.headings = _by_node("headings", headings, place, len(self.ids))
         self.range = self._column("range", range)

@@ -13,7 +13,7 @@ def compare(problem: Problem, state: Array, start: Array) -> tuple[Array, Array]
     """The minimum below `start`, and for each node (trials, n) how much more than the minimum
     `state` it costs, over the independent region that holds the node."""
     layout = problem.layout
-    if len(state) == 1 and layout.nodes > LARGE:
+    if len(state) == 1 and layout.nodes > (50 if getattr(problem, "geodesic", False) else LARGE):
         moved = (layout.positions(start) != layout.positions(state)).any(axis=2)[0]
         problem = problem.around(moved)
         layout = problem.layout

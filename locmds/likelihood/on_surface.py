@@ -22,7 +22,7 @@ class SurfaceProblem(Problem):
     surface: Surface
     geodesic: bool
     height_sigma: float
-    _memory: dict[bytes, Geodesics] = field(default_factory=dict, init=False)
+    memory: dict[tuple[int, ...], Array] = field(default_factory=dict)  # shared with copies
 
     def minimise(self, start: Array, steps: int = 60) -> tuple[Array, Array]:
         return super().minimise(self._landed(start, always=self.layout.movable.sum() == 1), steps)
@@ -74,16 +74,28 @@ class SurfaceProblem(Problem):
         return np.asarray((self.weight > 0) & (self.layout.model == RANGE))
 
     def _geodesics(self, state: Array) -> Geodesics:
-        """They take long, so the last ones are remembered."""
-        if (key := state.tobytes()) not in self._memory:
-            trial, row = np.nonzero(self._along)
-            ends = self.layout.positions(state)[trial, self.layout.links[row].T]
-            paths = self.surface.geodesics(*ends)
-            self._memory.clear()
-            self._memory[key] = paths._replace(
-                length=np.minimum(paths.length, 1e6 * self.layout.size)
+        """They take long, so one whose ends have moved far less than the noise is extrapolated."""
+        along = self._along
+        trial, row = np.nonzero(along)
+        ends = np.hstack(self.layout.positions(state)[trial, self.layout.links[row].T])
+        if along.shape not in self.memory:
+            if len(self.memory) > 3:
+                self.memory.clear()
+            self.memory[along.shape] = np.full((*along.shape, 13), np.nan)
+        known = self.memory[along.shape][along]  # both ends, both gradients, and the length
+        misses = np.abs(known[:, 12] - self.target[along, 0])
+        noise = np.fmin(
+            self.weight[along] ** -0.5, np.median(np.nan_to_num(misses)) if len(ends) else 0
+        )
+        stale = ~(np.linalg.norm(ends - known[:, :6], axis=1) <= 0.5 * noise)
+        if stale.any():
+            length, *gradients = self.surface.geodesics(ends[stale, :3], ends[stale, 3:])
+            known[stale] = np.column_stack(
+                [ends[stale], *gradients, np.minimum(length, 1e6 * self.layout.size)]
             )
-        return self._memory[key]
+            self.memory[along.shape][along] = known
+        length = known[:, 12] + np.vecdot(known[:, 6:12], ends - known[:, :6])
+        return Geodesics(length, known[:, 6:9], known[:, 9:12])
 
     def _landed(self, state: Array, always: bool = False) -> Array:
         if self.height_sigma and not always:

@@ -20,7 +20,8 @@ class Ordinal:
     """
 
     def __init__(self, pairs: Pairs, ties: Ties = "weak", rank_images: bool = False) -> None:
-        key = np.where(pairs.weight > 0, pairs.value, np.inf)
+        self._even = pairs.weight.min() == pairs.weight.max()
+        key = pairs.value if self._even else np.where(pairs.weight > 0, pairs.value, np.inf)
         order = np.argsort(key, axis=1)
         self._order: Array | None = order
         if len(order) == 1:  # sort the pairs themselves, once
@@ -28,14 +29,13 @@ class Ordinal:
                 pairs.points,
                 pairs.links.take(order[0], 0),
                 pairs.value.take(order),
-                pairs.weight.take(order),
+                pairs.weight if self._even else pairs.weight.take(order),
             )
             self._order, key = None, pairs.value if pairs.weight.all() else key.take(order)
         else:
             key = np.take_along_axis(key, order, axis=1)
         self.pairs, self.total = pairs, pairs.total
         self._strong, self._rank_images = ties == "strong", rank_images
-        self._even = pairs.weight.min() == pairs.weight.max()
         self._tied = np.pad((key[:, 1:] == key[:, :-1]) & (key[:, 1:] < np.inf), ((0, 0), (1, 0)))
         self._any_ties = bool(self._tied.any())
 

@@ -52,7 +52,7 @@ def _in_space(places: Array) -> Array:
 
 
 def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Estimate:
-    """Without altitudes, ranges run along the ellipsoid; with them, they are straight."""
+    """`solve` works in metres."""
     frame, flat = LocalFrame(network.known[network.is_anchor]), copy.copy(network)
     flat.geographic, flat.known = False, network.known.copy()
     flat.known[network.is_anchor] = frame.flat(network.known[network.is_anchor])
@@ -71,7 +71,9 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
     for _ in range(8):
         before = np.nan_to_num(estimate.positions)
         places = frame.geodetic(before)
-        real, drawn = (_readings(conversion.ends, before, p) for p in (places, None))
+        real, drawn = (
+            _readings(conversion.ends, before, p, network.along_the_earth) for p in (places, None)
+        )
         change = 0.0
         for kind, column in network.readings.items():
             if kind in real:
@@ -100,7 +102,7 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
     )
 
 
-def _readings(ends: Array, points: Array, places: Array | None) -> dict[str, Array]:
+def _readings(ends: Array, points: Array, places: Array | None, along: bool) -> dict[str, Array]:
     """What each link would read: on the Earth at `places`, or else in the flat frame."""
     here, there, ref = ends.T
     points = (
@@ -111,8 +113,8 @@ def _readings(ends: Array, points: Array, places: Array | None) -> dict[str, Arr
     if places is not None:
         axes = _EARTH.axes(np.radians(places[here, 1]), np.radians(places[here, 0]))
         vectors = np.vecdot(axes, vectors[:, None])
-        if (
-            places.shape[1] == 2 and max(map(np.max, lengths)) > 2000
+        if along and (
+            places.shape[1] == 3 or max(map(np.max, lengths)) > 2000
         ):  # below that, an arc is its chord
             lengths = [_EARTH.geodesics(points[here], points[far]).length for far in (there, ref)]
     azimuth = np.arctan2(vectors[:, 1], vectors[:, 0])

@@ -90,10 +90,11 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
     sources = int((~batch.is_anchor).sum())
     between = ranges.present[:, ~batch.is_anchor[ranges.links].any(axis=1)].sum(axis=1).min()
     if surface := batch.surface:
+        dense = int(sources <= 60 or not 0 < between <= 20 * sources)
         for attempt in range(8):
             if not surface.level or attempt == 2:
                 yield partial(by_candidates, surface=surface, attempt=attempt)
-            start = partial(sparse_map, attempt=attempt - 1) if attempt else _range_map
+            start = partial(sparse_map, attempt=attempt - dense) if attempt >= dense else _range_map
             yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))
         return
     complete = ranges.present.sum(axis=1).min() >= 0.9 * batch.nodes * (batch.nodes - 1) / 2
@@ -118,7 +119,10 @@ def _plausible(batch: Batch, problem: Problem, state: Array, cost: Array) -> Arr
         return np.asarray(
             even & (unstated | (cost.sum(axis=1) < 1.02 * spare + 4 * np.sqrt(2 * spare)))
         )
-    return np.asarray(cost.sum(axis=1) < (1e-12 if unstated else spare + np.sqrt(2 * spare)))
+    return np.asarray(
+        cost.sum(axis=1)
+        < (1e-12 if unstated else spare + (4 if batch.geodesic else 1) * np.sqrt(2 * spare))
+    )
 
 
 def _planar(batch: Batch, start: Start) -> Array:

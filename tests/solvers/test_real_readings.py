@@ -219,6 +219,19 @@ def test_hundreds_of_kilometres(altitude):
     assert found.positions[-1] == pytest.approx(places[4, : 2 + altitude], rel=1e-7, abs=1e-7)
 
 
+@pytest.mark.parametrize(
+    "options", [{"range_path": "straight"}, {"surface": locmds.Wgs84(), "range_path": "geodesic"}]
+)
+def test_either_path_between_latitudes_and_longitudes(options):
+    places = np.array([[10, 20], [13, 21], [11, 24], [11.5, 22]])
+    ranges = Geod(ellps="WGS84").inv(places[:3, 1], places[:3, 0], [22] * 3, [11.5] * 3)[2]
+    if options["range_path"] == "straight":
+        space = np.transpose(Transformer.from_crs(4979, 4978).transform(*places.T, np.zeros(4)))
+        ranges = np.linalg.norm(space[:3] - space[3], axis=1)
+    found = tag(places[:3], ranges, geographic=True, range_sigma=1, **options)
+    assert found.positions[-1] == pytest.approx(places[3], abs=1e-7)
+
+
 def test_tdoa_covariance_counts_the_shared_reference():
     anchors, at = points(2, 2), np.array([3.0, 4])
 
