@@ -92,7 +92,7 @@ def sparse_terrain():
 
 
 def large_mesh():
-    """200 nodes on 317 x 317 vertices. The baseline is timed on two nodes and scaled to all."""
+    """200 nodes on 317 x 317 vertices. The baseline is timed on one node and scaled to all."""
     window = {"file": "sample_terrain", "window": [0, 0, 23_550, 29_200]}
     trial = locmds.simulate(scenario(window, 1, "geodesic", 4000, 1, sources=194))
     began = time.perf_counter()
@@ -101,9 +101,9 @@ def large_mesh():
     ours, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     errors = np.linalg.norm(found.positions - trial.positions, axis=1)[found.status == "unique"]
     exact, began = PyGeodesicAlgorithmExact(mesh.vertices, mesh.faces), time.perf_counter()
-    for face in mesh.nearest_faces(trial.positions[-2:])[0]:
+    for face in mesh.nearest_faces(trial.positions[-1:])[0]:
         exact.geodesicDistances(mesh.faces[face, :1])
-    baseline = (time.perf_counter() - began) * 100
+    baseline = (time.perf_counter() - began) * 200
     print(
         f"{len(mesh.vertices)} vertices, {len(trial.network.links)} links: {ours:.1f} s against "
         f"{baseline:.0f} s, {peak / 1e6:.2f} GB; {len(errors)} unique, RMSE "

@@ -19,7 +19,7 @@ from locmds.solvers.device import fix_tags, tag_ranges
 from locmds.solvers.edges import Pooling, edge_problem, solve_edges
 from locmds.solvers.headings import common_frame_edges
 from locmds.solvers.sparse_starts import sparse_map
-from locmds.solvers.surface_starts import by_candidates, through_plane
+from locmds.solvers.surface_starts import by_candidates, plane_of_anchors, through_plane
 
 Start = Callable[[Batch], Array]
 
@@ -90,9 +90,10 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
     sources = int((~batch.is_anchor).sum())
     between = ranges.present[:, ~batch.is_anchor[ranges.links].any(axis=1)].sum(axis=1).min()
     if surface := batch.surface:
+        curved = plane_of_anchors(batch, surface) is None
         dense = int(sources <= 60 or not 0 < between <= 20 * sources)
         for attempt in range(8):
-            if not surface.level or attempt == 2:
+            if curved or attempt == 2:
                 yield partial(by_candidates, surface=surface, attempt=attempt)
             start = partial(sparse_map, attempt=attempt - dense) if attempt >= dense else _range_map
             yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))

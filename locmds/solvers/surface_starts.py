@@ -73,12 +73,24 @@ def by_candidates(batch: Batch, surface: Surface, attempt: int) -> Array:
     return positions + rng.normal(0, 0.02 * batch.size, positions.shape) * batch.unknown
 
 
-def through_plane(batch: Batch, surface: Surface, solve: Callable[[Batch], Array]) -> Array:
-    """Solve in the plane that touches the surface amid the anchors, and come back onto it."""
+def plane_of_anchors(batch: Batch, surface: Surface) -> Array | None:
+    """Axes (trials, 3, 3), the normal last, if the surface at the anchors follows one plane."""
+    if surface.level:
+        return np.tile(np.eye(3), (batch.trials, 1, 1))
     anchors = batch.known[:, batch.is_anchor]
-    axes, centre = np.tile(np.eye(3), (batch.trials, 1, 1)), np.zeros((batch.trials, 1, 3))
-    if not surface.level:
-        feet, up = surface.foot(anchors.mean(axis=1))
+    if anchors.shape[1] < 4:
+        return None
+    _, spreads, axes = np.linalg.svd(anchors - batch.middle, full_matrices=False)
+    up = normalised(surface.foot(anchors.reshape(-1, 3))[1]).reshape(anchors.shape)
+    facing = np.abs(np.vecdot(up, axes[:, None, 2])).mean(axis=1)
+    return axes if (spreads[:, 2] < 0.1 * spreads[:, 1]).all() and (facing > 0.85).all() else None
+
+
+def through_plane(batch: Batch, surface: Surface, solve: Callable[[Batch], Array]) -> Array:
+    """Solve in the anchors' plane, or in the one that touches the surface amid them."""
+    axes, centre = plane_of_anchors(batch, surface), batch.middle
+    if axes is None:
+        feet, up = surface.foot(centre[:, 0])
         axes, centre = np.linalg.svd(normalised(up)[:, None])[2][:, ::-1], feet[:, None]
     known = ((batch.known - centre) @ axes.mT)[:, :, :2]
     flat = replace(batch, known=known, surface=None, readings={"range": batch.readings["range"]})
