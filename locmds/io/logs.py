@@ -1,10 +1,11 @@
 """Device logs, a line at a time. A line that does not match its layout exactly is skipped."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
 _LONGEST_LINE, _MOST_TAGS = 8192, 1000
 _METRES = r"(-?\d{1,6}\.\d\d)"
@@ -117,9 +118,7 @@ class LogReader:
     """Yields a record per fix, in constant memory. Readings that come one at a time are gathered
     until an anchor repeats, or until all of the `expected` anchors have been heard."""
 
-    def __init__(
-        self, source: IO[bytes], layout: str, expected: frozenset[str] = frozenset()
-    ) -> None:
+    def __init__(self, source: Any, layout: str, expected: frozenset[str] = frozenset()) -> None:
         self._source, self._parse, self._expected = source, FORMATS[layout], expected
         self.skipped = 0  # lines
 
@@ -148,9 +147,10 @@ class LogReader:
 
     def _records(self) -> Iterator[Record]:
         overlong = False
-        while data := self._source.readline(_LONGEST_LINE):
-            rest, overlong = overlong, len(data) == _LONGEST_LINE and not data.endswith(b"\n")
-            line = data.decode("utf-8-sig", "replace").strip()
+        text = io.TextIOWrapper(self._source, "utf-8-sig", "replace")
+        while data := text.readline(_LONGEST_LINE):
+            rest, overlong = overlong, len(data) == _LONGEST_LINE and not data.endswith("\n")
+            line = data.strip()
             try:
                 record = None if rest or overlong else self._parse(line)
             except (AttributeError, KeyError, RecursionError, TypeError, ValueError):  # torn JSON

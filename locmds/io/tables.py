@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -212,8 +213,8 @@ def _name_and_unit(title: str, theirs: Mapping[str, str]) -> tuple[str, str | No
 
 
 def from_cell(cell: str) -> str:
-    """Undo `to_cell`."""
-    cell = cell.strip()
+    """Undo `to_cell`. An accent is the same however a system stored it."""
+    cell = unicodedata.normalize("NFC", cell.strip())
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 

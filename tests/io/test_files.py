@@ -20,6 +20,7 @@ def position(result):
         RANGES.replace(",", "\t").encode("utf-16"),
         RANGES.replace(",", ";").replace(".", ","),
         RANGES.replace(",", "  "),
+        RANGES.replace("ü", "u\N{COMBINING DIAERESIS}"),
         RANGES.replace(",", " , "),
         "Survey of hall 2\n\n# by laser, in May\n"
         + RANGES.replace("from,to,range", "From,TO,Range (m)")
