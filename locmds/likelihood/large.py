@@ -47,7 +47,7 @@ def descend(problem: Any, state: Array, propose: Propose, steps: int) -> tuple[A
     layout, first = problem.layout, np.zeros(1, np.int64)
     nothing, best, least = np.zeros((1, layout.parts)), state, np.full((1, 1), np.inf)
     setbacks = 0
-    slope = np.where(layout.model == RANGE, 1, layout.size**-2)
+    slope = layout.squared_slopes
     for _ in range(min(steps, 30)):
         cost, _, moved = propose(first, state, nothing, nothing > 0)
         change = cost.sum() - least.sum()

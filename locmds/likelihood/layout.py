@@ -107,6 +107,11 @@ class Layout:
         first += second
         return first
 
+    @property
+    def squared_slopes(self) -> Array:
+        """(m,): times a row's weight, about how stiffly it holds its nodes."""
+        return np.where(self.model == RANGE, 1, self.size**-2)
+
     def unknowns_at_nodes(self, on_surface: bool) -> Array:
         """How many readings each node (n,) needs for its coordinates, heading and clocks."""
         owner = np.zeros(len(self.free_offsets), int)

@@ -117,7 +117,7 @@ class SurfaceProblem(Problem):
         target[:, :rows, 1:] = self.jacobian(state)[..., :6]
         target[:, rows:, 0], target[:, rows:, 4:] = np.vecdot(feet - positions, up), up
         # When the nodes are held on the surface, the rows of heights only keep the matrix regular.
-        slope = np.where(layout.model == RANGE, 1, layout.size**-2)
+        slope = layout.squared_slopes
         firm = (self.weight * slope).max(axis=1, keepdims=True) + 1e-100
         heights = np.broadcast_to(
             self.height_sigma**-2 if self.height_sigma else firm, target[:, rows:, 0].shape

@@ -195,7 +195,7 @@ class Problem:
         its square has in the cost."""
         layout = self.layout
         back = self.bounds.way_back(layout.positions(state)) if self.bounds else 0.0
-        slope = np.where(layout.model == geometry.RANGE, 1, layout.size**-2)
+        slope = layout.squared_slopes
         return back * layout.free, 30 * (self.weight[trials] * slope).max(axis=1)[:, None, None]
 
     def leverage(self, state: Array) -> Array:

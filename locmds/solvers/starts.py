@@ -50,10 +50,9 @@ def first_minimum(batch: Batch, problem: Problem, restarts: bool = True) -> tupl
         trials = np.flatnonzero(~_plausible(batch, problem, state, cost) & (confirmed < 2))
         if not len(trials):
             break
-        start_state = with_best_offsets(
-            problem.take(trials), state_of(batch.take(trials), start(batch.take(trials)))
-        )
-        other, other_cost = problem.take(trials).minimise(start_state)
+        open_batch, open_problem = batch.take(trials), problem.take(trials)
+        start_state = with_best_offsets(open_problem, state_of(open_batch, start(open_batch)))
+        other, other_cost = open_problem.minimise(start_state)
         # A minimum that other starts reach again is believed, however badly it fits.
         before, after = cost[trials].sum(axis=1), other_cost.sum(axis=1)
         same = np.abs(after - before) <= 1e-3 * before + 1e-9
