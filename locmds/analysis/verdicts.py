@@ -11,6 +11,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.likelihood.build import heading_nodes
+from locmds.likelihood.crowding import may_fold
 from locmds.likelihood.noise_fit import Fit
 from locmds.likelihood.search import AS_GOOD, Rivals
 from locmds.likelihood.statistics import widening
@@ -41,7 +42,13 @@ def verdicts(batch: Batch, fit: Fit, rivals: Rivals) -> Estimates:
         gap = other[ambiguous] - positions[ambiguous]
         spread = np.einsum("ka,kab,kb->k", gap, covariance[ambiguous], gap)
         spread *= calibrated[np.nonzero(ambiguous)[0]]
-        ambiguous[ambiguous] = np.vecdot(gap, gap) ** 2 > 4 * spread
+        # In a sparse network one flip shifts many nodes a little, which their ellipses can take in.
+        square = np.vecdot(gap, gap)
+        shifted = may_fold(batch) & (square < (0.5 * batch.size) ** 2)
+        apart = square**2 > np.where(shifted, 16, 4) * spread
+        chance = ~apart / (1 + np.exp(np.abs(rivals.excess[ambiguous]) / 2))
+        covariance[ambiguous] += chance[:, None, None] * gap[:, :, None] * gap[:, None]
+        ambiguous[ambiguous] = apart
     status = np.full(placed.shape, Status.UNIQUE.code, np.int8)
     contradicted = inconsistent(batch, fit)
     ambiguous &= ~contradicted

@@ -8,6 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import with_best_offsets
+from locmds.likelihood.crowding import Spacing
 from locmds.likelihood.mirrors import mirrors
 from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
@@ -20,50 +21,61 @@ _BETTER = -1e-3
 
 
 class Rivals(NamedTuple):
-    """The best other minimum found for each node."""
+    """For each node, the farthest other minimum that is about as good, or else the best."""
 
     position: Array  # (trials, n, d)
     excess: Array  # (trials, n): its cost less that of the state; infinite if there is none
 
-    def offer(self, trials: Array, nodes: Array, position: Array, excess: Array) -> None:
-        better = excess < self.excess[trials, nodes]
+    def offer(
+        self, trials: Array, nodes: Array, here: Array, position: Array, excess: Array
+    ) -> None:
+        held = self.excess[trials, nodes]
+        new, old = (
+            np.linalg.norm(p - here, axis=1) for p in (position, self.position[trials, nodes])
+        )
+        better = np.where(np.maximum(excess, held) < AS_GOOD, new > old, excess < held)
         trials, nodes = trials[better], nodes[better]
         self.position[trials, nodes], self.excess[trials, nodes] = position[better], excess[better]
+
+
+class _Moves(NamedTuple):
+    """What a round of the search has found, by trial and node."""
+
+    rivals: Rivals
+    merit: Array  # of moving the node alone: its excess cost and its handicap
+    whole: Array  # (trials, n, d): where the groups go that gain by a mirroring, or NaN
 
 
 def search(
     problem: Problem, state: Array, cost: Array, batch: Batch
 ) -> tuple[Array, Array, Rivals]:
-    """The lowest minimum within reach of `state`, its cost, and its rivals."""
-    sought = batch.unknown
-    layout = problem.layout
+    """The best minimum within reach of `state`, its cost, and its rivals."""
+    sought, layout = batch.unknown, problem.layout
     state, cost = state.copy(), cost.copy()
     rivals = Rivals(np.empty_like(layout.positions(state)), np.empty((len(state), layout.nodes)))
     trials, open_problem = np.arange(len(state)), problem
+    groupings, spacing = list(_groupings(problem, batch)), Spacing.of(problem, state, batch)
     improved = np.zeros(len(state), bool)
     for rounds_left in range(8, -1, -1):
-        now = state[trials]
-        found = Rivals(
-            np.zeros_like(layout.positions(now)), np.full((len(now), layout.nodes), np.inf)
+        now, shape = state[trials], (len(trials), layout.nodes, layout.dim)
+        found = _Moves(
+            Rivals(np.zeros(shape), np.full(shape[:2], np.inf)),
+            np.full(shape[:2], np.inf),
+            np.full(shape, np.nan),
         )
-        whole = np.full_like(found.position, np.nan)
-        for group in _groupings(open_problem, batch):
-            _mirror_groups(open_problem, now, sought, group, found, whole)
-        _move_nodes(open_problem, now, cost[trials], sought, found)
-        rivals.position[trials], rivals.excess[trials] = found
-        going = np.flatnonzero((found.excess < _BETTER).any(axis=1))
+        _move_nodes(open_problem, now, cost[trials], sought, spacing.take(trials), found)
+        alone = found.rivals.position.copy()
+        for group in groupings:
+            _mirror_groups(open_problem, now, sought, group[trials], spacing.take(trials), found)
+        rivals.position[trials], rivals.excess[trials] = found.rivals
+        moved = _take_best(open_problem, now, alone, found)
+        going = np.flatnonzero((moved != now).any(axis=1))
         if not len(going) or not rounds_left:
             break
         trials, open_problem = trials[going], open_problem.take(going)
-        moved = _take_best(
-            open_problem, now[going], Rivals(*(a[going] for a in found)), whole[going]
-        )
-        other, excess = compare(open_problem, state[trials], moved)
-        state[trials], improved[trials] = (
-            adopt(open_problem, state[trials], other, excess < 0),
-            True,
-        )
-        going = np.flatnonzero((excess < _BETTER).any(axis=1))
+        other, _, merit = compare(open_problem, state[trials], moved[going], spacing.take(trials))
+        state[trials], improved[trials] = adopt(open_problem, state[trials], other, merit < 0), True
+        going = np.flatnonzero((merit < _BETTER).any(axis=1))
         if not len(going):
             break
         trials, open_problem = trials[going], open_problem.take(going)
@@ -79,24 +91,18 @@ def keep_better(problem: Problem, state: Array, cost: Array, start: Array) -> tu
     return np.where(better[:, problem.layout.part_of], other, state), np.minimum(cost, other_cost)
 
 
-def _take_best(problem: Problem, state: Array, found: Rivals, whole: Array) -> Array:
-    """Apply the improvements that do not get in each other's way."""
-    layout = problem.layout
-    best_nearby = found.excess.copy()
-    trial, row = np.nonzero(
-        (problem.weight > 0) & (found.excess[:, layout.links] < _BETTER).all(axis=2)
-    )
-    for end in (0, 1):
-        np.minimum.at(
-            best_nearby,
-            (trial, layout.links[row, end]),
-            found.excess[trial, layout.links[row, 1 - end]],
-        )
-    # A mirrored group moves as one, whatever else was found for its nodes.
-    with_group = ~np.isnan(whole[:, :, :1])
-    alone = ((found.excess < _BETTER) & (found.excess <= best_nearby))[:, :, None]
-    positions = layout.positions(state)
-    positions[:] = np.where(with_group, whole, np.where(alone, found.position, positions))
+def _take_best(problem: Problem, state: Array, there: Array, found: _Moves) -> Array:
+    """The state with the improvements that do not get in each other's way."""
+    layout, gains, with_group = problem.layout, found.merit < _BETTER, ~np.isnan(found.whole)
+    if not gains.any() and not with_group.any():
+        return state
+    best_nearby, state = found.merit.copy(), state.copy()
+    trial, row = np.nonzero((problem.weight > 0) & gains[:, layout.links].all(axis=2))
+    for near, far in (layout.links[row].T, layout.links[row].T[::-1]):
+        np.minimum.at(best_nearby, (trial, near), found.merit[trial, far])
+    alone = (gains & (found.merit <= best_nearby))[:, :, None]
+    np.copyto(layout.positions(state), there, where=alone)
+    np.copyto(layout.positions(state), found.whole, where=with_group)
     return state
 
 
@@ -140,12 +146,9 @@ def _anchors_are_flat(batch: Batch) -> bool:
 
 
 def _mirror_groups(
-    problem: Problem, state: Array, sought: Array, group: Array, found: Rivals, better: Array
+    problem: Problem, state: Array, sought: Array, group: Array, spacing: Spacing, found: _Moves
 ) -> None:
-    """Mirror each group whose neighbours nearly share a line or plane.
-
-    The positions of the groups that gain by it go into `better`.
-    """
+    """Mirror each group whose neighbours nearly share a line or plane."""
     layout = problem.layout
     planes = mirrors(problem, state, group)
     flat = planes.thickness < planes.pull * (0.2 * layout.size) ** 2
@@ -165,7 +168,7 @@ def _mirror_groups(
     layout.positions(start)[lane, node] = np.where(
         sought[node], planes.reflect(trial, label, here), here
     )
-    other, _ = compare(problem, now, start)
+    other = compare(problem, now, start, Spacing(*np.zeros((2, len(now)))))[0]
     change = np.zeros((len(trials), flat.shape[1] + 1))
     row_group = group[trials][:, layout.links].max(axis=2)
     np.add.at(
@@ -178,13 +181,16 @@ def _mirror_groups(
             np.add.at(change, (lane, label), sign * (weight * back**2).sum(axis=2)[lane, node])
     there, excess = layout.positions(other)[lane, node], change[lane, label]
     moved = np.linalg.norm(there - here, axis=1) > 1e-3 * layout.size
-    found.offer(trial[moved], node[moved], there[moved], excess[moved])
-    gains = excess < _BETTER
-    gains &= np.all(np.isnan(better), axis=(1, 2))[trial]  # one grouping at a time
-    better[trial[gains], node[gains]] = there[gains]
+    found.rivals.offer(trial[moved], node[moved], here[moved], there[moved], excess[moved])
+    handicap = spacing.take(trials).handicap(problem, now, layout.positions(other), group[trials])
+    gains = excess + handicap[lane, node] < _BETTER
+    gains &= np.all(np.isnan(found.whole), axis=(1, 2))[trial]  # one grouping at a time
+    found.whole[trial[gains], node[gains]] = there[gains]
 
 
-def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, found: Rivals) -> None:
+def _move_nodes(
+    problem: Problem, state: Array, cost: Array, sought: Array, spacing: Spacing, found: _Moves
+) -> None:
     """Try other places for each node whose readings might allow one."""
     layout = problem.layout
     movable, positions = np.any(sought, axis=1), layout.positions(state)
@@ -220,7 +226,10 @@ def _move_nodes(problem: Problem, state: Array, cost: Array, sought: Array, foun
         slid = np.linalg.norm(minima[:, 0] - here, axis=1) > 1e-2 * layout.size  # off a saddle
         excess[slid, 0] = 2 * _BETTER
         best = np.arange(len(trial)), excess.argmin(axis=1)
-        found.offer(trial, node, minima[best], excess[best])
+        found.rivals.offer(trial, node, here, minima[best], excess[best])
+    there, excess = found.rivals
+    tied = np.where(np.abs(excess) < AS_GOOD, np.arange(layout.nodes), -1)
+    found.merit[:] = excess + spacing.handicap(problem, state, there, tied)
 
 
 def scattered_starts(problem: Problem, state: Array, trial: Array, node: Array) -> Array:

@@ -50,3 +50,11 @@ def spare_rows(problem: Problem, on_surface: bool) -> Array:
     else:
         rows = sum_by(layout.row_part, problem.weight > 0, layout.parts)
     return np.asarray(np.maximum(rows - unknowns, 0))
+
+
+def noise_level(problem: Problem, state: Array) -> Array:
+    """The typical cost (trials,) of a degree of freedom, which a few bad rows do not raise."""
+    rows = np.count_nonzero(problem.weight, axis=1)
+    spare = np.maximum(1 - len(problem.layout.unknowns) / np.maximum(rows, 1), 0.2)
+    median = np.sort(problem.costs(state))[np.arange(len(rows)), -1 - rows // 2]
+    return np.asarray(median / (0.455 * spare) + 1e-12)

@@ -16,25 +16,22 @@ class Patches(NamedTuple):
     trust: Array  # (p, k): how well each point is held in its patch
 
 
-def map_patches(graph: Graph, centres: Array, size: int, dim: int, repulsion: float) -> Patches:
-    """The `size` nodes nearest to each centre, which must all be within its reach."""
+def map_patches(
+    graph: Graph, candidates: Array, size: int, core: int, dim: int, repulsion: float
+) -> Patches:
+    """Patches of the `size` nodes nearest to a centre, which must all be within its reach.
+
+    The candidates become centres in turn, unless they are among an earlier patch's `core` nearest.
+    """
     pieces, n = [], len(graph.starts) - 1
-    for chosen in np.array_split(centres, 1 + len(centres) // 1000):
-        nodes, lengths = (
-            np.empty((len(chosen), size), np.int64),
-            np.full((len(chosen), size, size), np.nan),
-        )
-        _gather(
-            *graph,
-            chosen,
-            nodes,
-            lengths,
-            np.full(n, np.inf),
-            np.full(n, -1),
-            np.empty(n, np.int64),
-        )
+    covered, work = np.zeros(n, bool), (np.full(n, np.inf), np.full(n, -1), np.empty(n, np.int64))
+    while len(candidates := candidates[~covered[candidates]]):
+        room = min(len(candidates), 1 + 200_000 // size**2)
+        nodes, lengths = np.empty((room, size), np.int64), np.full((room, size, size), np.nan)
+        count = _gather(*graph, candidates, core, covered, nodes, lengths, *work)
+        nodes, lengths = nodes[:count], lengths[:count]
         paths = fill_by_shortest_paths(lengths)
-        points = np.zeros((len(chosen), 3, size))
+        points = np.zeros((count, 3, size))
         points[:, :dim] = rough_coordinates(paths, dim, checked=False).mT
         strain = np.zeros(nodes.shape)
         _relax(lengths, paths, points, graph.reach, repulsion, strain)
@@ -50,22 +47,28 @@ def _gather(
     starts: Array,
     neighbours: Array,
     lengths: Array,
-    centres: Array,
+    candidates: Array,
+    core: int,
+    covered: Array,
     nodes: Array,
     matrices: Array,
     distance: Array,
     place: Array,
     seen: Array,
-) -> None:
-    """Dijkstra's method from each centre, until its patch is full."""
-    for patch in range(len(centres)):
-        seen[0], distance[centres[patch]], count = centres[patch], 0.0, 1
+) -> int:
+    """Dijkstra's method from each centre, until its patch is full. Returns how many it made."""
+    patch = 0
+    for centre in candidates:
+        if covered[centre] or patch == len(nodes):
+            continue
+        seen[0], distance[centre], count = centre, 0.0, 1
         for k in range(nodes.shape[1]):
             nearest = k
             for other in range(k + 1, count):
                 nearest = other if distance[seen[other]] < distance[seen[nearest]] else nearest
             node, seen[nearest] = seen[nearest], seen[k]
             seen[k], nodes[patch, k], place[node], matrices[patch, k, k] = node, node, k, 0.0
+            covered[node] |= k < core
             for edge in range(starts[node], starts[node + 1]):
                 far = neighbours[edge]
                 if place[far] >= 0:
@@ -76,6 +79,8 @@ def _gather(
                 distance[far] = min(distance[far], distance[node] + lengths[edge])
         for k in range(count):
             distance[seen[k]], place[seen[k]] = np.inf, -1
+        patch += 1
+    return patch
 
 
 @kernel

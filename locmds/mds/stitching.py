@@ -35,7 +35,7 @@ def stitch(graph: Graph, patches: Patches) -> Array:
     root = int((patches.trust.sum(axis=1) * joined).argmax())
 
     # Mirroring one patch of a pair costs four times the least strength: that is its vote's weight.
-    handedness, weight = np.sign(np.linalg.det(turns)), (strengths[:, -1] / misfit) ** 2
+    handedness, weight = np.sign(np.linalg.det(turns)), strengths[:, -1] / misfit
     signs = np.where(
         _agree(count, pairs, handedness[:, None, None], weight, root)[:, 0, 0] < 0, -1, 1
     )
@@ -44,7 +44,7 @@ def stitch(graph: Graph, patches: Patches) -> Array:
     turns = nearest_orthogonal(
         mirrors[pairs[:, 0], :, None] * products * mirrors[pairs[:, 1], None], False
     )
-    frames = _agree(count, pairs, turns, weight**2, root)
+    frames = _agree(count, pairs, turns, weight, root)
     frames = nearest_orthogonal(
         frames / (np.abs(frames).max(axis=(1, 2), keepdims=True) + 1e-300), False
     )
@@ -53,13 +53,13 @@ def stitch(graph: Graph, patches: Patches) -> Array:
 
 
 def _overlapping(shared: Any, dim: int) -> Array:
-    """Each patch with the eight that share most nodes with it, and with a few that share half."""
+    """Each patch with the twenty that share most nodes with it."""
     shared = shared.tocoo()
     useful = (shared.data > dim + 1) & (shared.row != shared.col)
     first, second, overlap = shared.row[useful], shared.col[useful], shared.data[useful]
     order = np.argsort(first * (overlap.max(initial=0) + 1) - overlap)
     rank = np.arange(len(order)) - first[order].searchsorted(first[order])
-    chosen = order[(rank < 8) | ((rank % 4 == 0) & (rank < 40))]
+    chosen = order[rank < 20]
     keys = np.unique(
         np.sort(np.column_stack([first, second])[chosen]) @ np.array([shared.shape[0], 1])
     )

@@ -11,6 +11,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.likelihood.build import likelihood, spans
+from locmds.likelihood.crowding import may_fold
 from locmds.likelihood.noise_fit import Fit
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.robust import SET_ASIDE, Loss, fit_noise
@@ -20,7 +21,7 @@ from locmds.solvers.base import Solver
 from locmds.solvers.sparse_starts import without_long_ranges
 from locmds.solvers.starts import first_minimum
 from locmds.solvers.surface_starts import check_anchors, through_plane
-from locmds.solvers.unfolding import may_fold, unfold
+from locmds.solvers.unfolding import unfold
 
 _progress = logging.getLogger("locmds").info
 
@@ -78,7 +79,8 @@ class MaximumLikelihood(Solver):
         fit, rivals = self._search_again(batch, problem, fit, rivals)
         if unfolded:
             trial, node = np.nonzero(np.isfinite(unfolded.excess))
-            rivals.offer(trial, node, unfolded.position[trial, node], unfolded.excess[trial, node])
+            here = problem.layout.positions(fit.state)
+            rivals.offer(trial, node, *(array[trial, node] for array in (here, *unfolded)))
         return fit, rivals
 
     def _search_again(

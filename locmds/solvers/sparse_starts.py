@@ -7,12 +7,13 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.mds.patches import map_patches
-from locmds.numerics.graphs import detours, groups_of
+from locmds.numerics.graphs import detours, groups_of, widen
 from locmds.numerics.growth import Graph, grow
+from locmds.numerics.limbs import limbs
 from locmds.numerics.procrustes import procrustes
 from locmds.solvers.classical_mds import plan_pairs
 
-_PATCH_SIZES = (36, 56, 24, 44)  # about two hops at the usual degree
+_PATCH_SIZES = (64, 90, 30, 44)  # the first is about three hops at the usual degree
 
 
 def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
@@ -50,7 +51,7 @@ def sparse_map(batch: Batch, attempt: int) -> Array:
             continue
         known = np.where(batch.is_anchor[:, None], batch.known[trial, :, :dim], np.nan)
         if attempt % 3 != 2 or batch.is_anchor.sum() <= dim or batch.nodes > 300:
-            known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * (dim - 1), repulsion, rng)
+            known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * dim // 2, repulsion, rng)
         if np.isnan(known).any():
             known = grow(graph, known, batch.is_anchor, repulsion)
         positions[trial, :, :dim] = np.where(
@@ -73,12 +74,35 @@ def _stitched(
         return known
     graph, centres = Graph.of(n, links[kept], graph.lengths[kept]), np.flatnonzero(main)
     size = min(size, max(len(centres) // 2, dim + 2))
-    centres = np.sort(rng.permutation(centres)[: max(300, len(centres) * 12 // size)])
-    shape = stitch(graph, map_patches(graph, centres, size, dim, repulsion))
+    core = np.clip(len(centres) // 30, 1, size // 3)
+    shape = stitch(graph, map_patches(graph, rng.permutation(centres), size, core, dim, repulsion))
     shape = (
         grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
     )
-    return bent_onto(procrustes(shape, known).apply(shape), known)
+    return bent_onto(_seated(graph, shape, known), known)
+
+
+def _seated(graph: Graph, shape: Array, known: Array) -> Array:
+    """The map laid on its anchors. A limb with anchors of its own may swing or flip to meet
+    them."""
+
+    def laid(points: Array, on: Array) -> Array:
+        return procrustes(points, on).apply(points)
+
+    shape, dim = laid(shape, known), shape.shape[1]
+    is_anchor = ~np.isnan(shape + known)[:, 0]
+    if not np.nansum((shape - known) ** 2, axis=1).max() > graph.reach**2:
+        return shape
+    for part in sorted(limbs(graph, shape, 0.25 * graph.reach), key=np.sum, reverse=True):
+        if (is_anchor & part).sum() < dim or (is_anchor & ~part).sum() <= dim:
+            continue
+        body = laid(shape, np.where(part[:, None], np.nan, known))
+        neck = widen(graph.links, part, 1) & ~part
+        held = np.where(part[:, None], known, np.where(neck[:, None], body, np.nan))
+        limb = laid(shape, held)
+        if np.nansum((limb - held) ** 2) < 0.25 * np.nansum((body - held) ** 2):
+            shape = np.where(part[:, None], limb, body)
+    return shape
 
 
 def bent_onto(shape: Array, known: Array) -> Array:

@@ -1,139 +1,136 @@
-"""Find where a sparse network is folded over itself, and grow those regions anew.
+"""Find where a sparse network is folded over itself, and lay those regions out anew.
 
-A fold shows as residuals that cluster, or as nodes that crowd without hearing each other. The
-second sign only says where to look: the readings alone decide.
+A fold shows as residuals that cluster, or as nodes that crowd without hearing each other.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.likelihood.crowding import Spacing
+from locmds.likelihood.mirrors import mirrors
 from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
-from locmds.likelihood.search import AS_GOOD, Rivals, keep_better
-from locmds.numerics.graphs import groups_of, widen
+from locmds.likelihood.search import AS_GOOD, Rivals
+from locmds.likelihood.statistics import noise_level
+from locmds.numerics.graphs import widen
 from locmds.numerics.growth import Graph, grow
+from locmds.numerics.limbs import limbs
 from locmds.solvers.sparse_starts import bent_onto, range_graphs
 
-
-def may_fold(batch: Batch) -> bool:
-    """Whether sources range to each other, but to so few that a region could fold."""
-    ranges = batch.readings.get("range")
-    if ranges is None or (batch.surface and (batch.geodesic or not batch.surface.level)):
-        return False
-    between = ~batch.is_anchor[ranges.links].any(axis=1)
-    return bool(between.any()) and ranges.present.sum(axis=1).min() < batch.nodes**2 / 5
+_NECKS = (0.15, 0.3)  # widths to look for, in typical links
 
 
 def unfold(batch: Batch, problem: Problem, state: Array) -> tuple[Array, Rivals]:
     """The state with its folds undone, and the layouts that were about as good."""
-    layout, state = problem.layout, state.copy()
-    rivals = Rivals(np.zeros(batch.known.shape), np.full(batch.known.shape[:2], np.inf))
+    state, spacing = state.copy(), Spacing.of(problem, state, batch)
+    rivals = Rivals(problem.layout.positions(state).copy(), np.full(batch.known.shape[:2], np.inf))
     graphs, dim = range_graphs(batch)
     for trial, graph in enumerate(graphs):
         if len(graph.lengths):
-            one = slice(trial, trial + 1)
-            own = Rivals(rivals.position[one], rivals.excess[one])
-            state[one] = _unfold_one(
-                batch,
-                problem.take(np.array([trial])),
-                state[one],
-                graph,
-                2 if batch.surface else dim,
-                own,
-            )
-    rivals.position[~np.isfinite(rivals.excess)] = layout.positions(state)[
-        ~np.isfinite(rivals.excess)
-    ]
+            one = np.array([trial])
+            own = Rivals(*(array[trial : trial + 1] for array in rivals))
+            repair = _Repair(batch, problem.take(one), state[one], spacing.take(one), own)
+            repair.run(graph, 2 if batch.surface else dim)
+            state[one] = repair.state
     return state, rivals
 
 
-def _unfold_one(
-    batch: Batch, problem: Problem, state: Array, graph: Graph, dim: int, rivals: Rivals
-) -> Array:
-    layout, source, rng = problem.layout, ~batch.is_anchor, np.random.default_rng(0)
-    links = graph.links
-    between, group = links[source[links].all(axis=1)], groups_of(links, source)
-    tries, stated = np.zeros(batch.nodes, int), batch.readings["range"].noise is not None
-    for attempt in range(14):
-        here = layout.positions(state)[0]
-        strained, level = _strained(problem, state)
-        suspect = (strained | _crowded(graph, here[:, :dim], group)) & source & (tries < 6)
-        if not suspect.any():
-            break
-        tries += widen(between, suspect, 1)
-        removed = widen(between, suspect, (0, 1, 2, 0, 1, 3)[attempt % 6])
-        kept = np.where(removed[:, None], np.nan, here[:, :dim])
-        if attempt > 1:  # a different front, and so a different order, each time
-            kept[widen(between, removed, 1) & (rng.random(batch.nodes) < 0.4)] = np.nan
-        grown = grow(graph, kept, ~np.isnan(kept[:, 0]), 0.5)
-        start = state.copy()
-        np.copyto(layout.positions(start)[0, :, :dim], grown, where=~np.isnan(grown))
-        other, excess = compare(problem, state, start)
-        there, excess = (
-            layout.positions(other)[0],
-            excess[0] / (1.0 if stated and level < 2 else level),
-        )
-        better = excess < -0.1
-        moved = np.linalg.norm(there - here, axis=1) > 0.1 * batch.size
-        rivals.excess[0, better & moved] = np.inf
+class _Repair:
+    """One trial's state, as new layouts are tried on it."""
+
+    def __init__(
+        self, batch: Batch, problem: Problem, state: Array, spacing: Spacing, rivals: Rivals
+    ) -> None:
+        self.problem, self.state, self.spacing, self.rivals = problem, state, spacing, rivals
+        self.layout, self.is_anchor = problem.layout, batch.is_anchor
+        level = float(noise_level(problem, state)[0])
+        self.level = min(level, 4.0) if batch.nodes < 100 else level
+        stated = batch.readings["range"].noise is not None
+        self.unit = 1.0 if stated and self.level < 2 else self.level
+
+    @property
+    def here(self) -> Array:
+        return np.asarray(self.layout.positions(self.state)[0])
+
+    def run(self, graph: Graph, dim: int) -> None:
+        for _ in range(4):
+            self._regrow(graph, dim)
+            gains = [self._try(start, True).min() for start in self._flips(graph, dim)]
+            if min(gains, default=0) > -AS_GOOD:
+                break
+
+    def _regrow(self, graph: Graph, dim: int) -> None:
+        links, source, rng = graph.links, ~self.is_anchor, np.random.default_rng(0)
+        between, tries = links[source[links].all(axis=1)], np.zeros(len(source), int)
+        for attempt in range(14):
+            suspect = self._suspects(source & (tries < 6))
+            if not suspect.any():
+                break
+            tries += widen(between, suspect, 1)
+            removed = widen(between, suspect, (0, 1, 2, 0, 1, 3)[attempt % 6])
+            if attempt > 1:  # a different front, and so a different order, each time
+                removed |= widen(between, removed, 1) & (rng.random(len(source)) < 0.4)
+            tries[self._try(_grown(graph, self.here, removed, dim)) < -AS_GOOD] = 0
+
+    def _flips(self, graph: Graph, dim: int) -> Iterator[Array]:
+        """Changes that no repair on the spot would make, since they move a whole limb."""
+        links, plan = graph.links, np.ascontiguousarray(self.here[:, :dim])
+        found = [part for width in _NECKS for part in limbs(graph, plan, width * self.layout.size)]
+        for part in {part.tobytes(): part for part in found}.values():
+            moving = part & ~self.is_anchor
+            plane = mirrors(self.problem, self.state, moving[None] - 1)
+            if moving.any() and plane.thickness < plane.pull * (0.6 * self.layout.size) ** 2:
+                flipped = plane.reflect(np.zeros(1, int), np.zeros(1, int), self.here)
+                flipped = np.where(moving[:, None] & self.layout.free, flipped, self.here)
+                yield flipped
+                neck = widen(links, part, 1) & widen(links, ~part, 1)
+                for hops in (0, 1):  # a strained neck may hold nodes that belong to the other side
+                    if self._suspects(neck).sum() > 2:
+                        yield _grown(
+                            graph, flipped, widen(links, neck, hops) & ~self.is_anchor, dim
+                        )
+        if self.is_anchor.mean() > 0.03 and self.is_anchor.sum() > 12:
+            return
+        # A lone anchor on the wrong side of its neighbours has dragged a limb along.
+        for anchor in np.flatnonzero(self.is_anchor)[:12]:
+            lone = np.arange(len(self.is_anchor)) == anchor
+            for hops in (0, 1, 2):
+                if not self._suspects(widen(links, lone, 2)).any():
+                    break
+                grown = _grown(graph, self.here, widen(links, lone, hops), dim)
+                if np.linalg.norm(grown[anchor] - self.here[anchor]) > 0.3 * self.layout.size:
+                    known = np.where(self.is_anchor[:, None], self.here, np.nan)
+                    yield np.where(self.layout.free, bent_onto(grown, known), self.here)
+
+    def _suspects(self, chosen: Array) -> Array:
+        """The chosen nodes whose residuals stand out, or that are crowded."""
+        rows = self.layout.count_at_nodes(self.problem.weight > 0)
+        costs = self.layout.count_at_nodes(self.problem.costs(self.state))
+        strained = chosen & (costs > self.level * (rows + 3 * np.sqrt(2 * rows)))
+        return np.asarray(strained | self.spacing.crowded(self.problem, self.state, chosen))[0]
+
+    def _try(self, positions: Array, whole: bool = False) -> Array:
+        """Keep what is better about the minimum below these positions, and remember what is about
+        as good. Returns each node's change in chi-square."""
+        start, here = self.state.copy(), self.here
+        self.layout.positions(start)[0] = positions
+        other, excess, merit = compare(self.problem, self.state, start, self.spacing, whole)
+        there, excess = self.layout.positions(other)[0], excess[0] / self.unit
+        better = merit[0] < -0.1 * self.unit
+        moved = np.linalg.norm(there - here, axis=1) > 0.1 * self.layout.size
+        self.rivals.excess[0, moved & better & (excess < -AS_GOOD)] = np.inf
         tied = np.flatnonzero(moved & (np.abs(excess) < AS_GOOD))
-        rivals.offer(
-            0 * tied, tied, np.where(better[:, None], here, there)[tied], np.abs(excess[tied])
-        )
-        state = adopt(problem, state, other, better[None])
-        tries[excess < -AS_GOOD] = 0
-    here = layout.positions(state)[0, :, :dim]
-    suspect = _strained(problem, state)[0] | _crowded(graph, here, np.zeros(batch.nodes, int))
-    return _free_anchors(problem, state, graph, dim, suspect, batch.is_anchor)
+        winner, loser = np.where(better[:, None], [there, here], [here, there])[:, tied]
+        self.rivals.offer(0 * tied, tied, winner, loser, np.abs(excess[tied]))
+        self.state = adopt(self.problem, self.state, other, better[None])
+        return np.asarray(excess * better)
 
 
-def _free_anchors(
-    problem: Problem, state: Array, graph: Graph, dim: int, suspect: Array, is_anchor: Array
-) -> Array:
-    """A lone anchor on the wrong side of its neighbours has dragged a whole limb along, which no
-    local change undoes. Grow its surroundings with the anchor loose, and bend the map back to
-    it."""
-    links, layout = graph.links, problem.layout
-    lone = is_anchor & widen(links, suspect, 1)
-    for hops in (1, 2) if lone.any() and is_anchor.mean() < 0.03 else ():
-        here = layout.positions(state)[0, :, :dim]
-        removed = widen(links, lone, hops)
-        grown = grow(graph, np.where(removed[:, None], np.nan, here), ~removed, 0.5)
-        start = state.copy()
-        known = np.where(is_anchor[:, None], here, np.nan)
-        layout.positions(start)[0, :, :dim] = bent_onto(
-            np.where(np.isnan(grown), here, grown), known
-        )
-        state = keep_better(problem, *problem.minimise(state), start)[0]
-    return state
-
-
-def _strained(problem: Problem, state: Array) -> tuple[Array, float]:
-    """The nodes whose residuals stand out, and the typical cost of a degree of freedom."""
-    layout, present = problem.layout, problem.weight > 0
-    costs, rows = problem.costs(state), layout.count_at_nodes(present)[0]
-    spare = max(1 - 2 * layout.movable.sum() / present.sum(), 0.2)
-    level = float(np.median(costs[present])) / (0.455 * spare) + 1e-12
-    level = min(level, 4.0) if layout.nodes < 100 else level
-    return layout.count_at_nodes(costs)[0] > level * (rows + 3 * np.sqrt(2 * rows)), level
-
-
-def _crowded(graph: Graph, positions: Array, group: Array) -> Array:
-    """The nodes that lie well within range of another one of their group, yet have no link to
-    it."""
-    from scipy.spatial import KDTree
-
-    n, reach, crowded = len(positions), 0.75 * graph.reach, np.zeros(len(positions), bool)
-    # Groups, such as epochs, are set apart along one more axis.
-    tree = KDTree(
-        np.column_stack([positions, np.where(group < 0, -1 - np.arange(n), group) * 2 * reach])
-    )
-    if tree.count_neighbors(tree, reach) > 6 * len(graph.lengths) + n:
-        return crowded
-    pairs, linked = tree.query_pairs(reach, output_type="ndarray"), np.sort(graph.links @ [n, 1])
-    keys = pairs @ [n, 1]
-    unheard = linked[np.minimum(linked.searchsorted(keys), len(linked) - 1)] != keys
-    if unheard.sum() < 0.1 * len(pairs) + 10:  # else links are being lost for some other reason
-        crowded[pairs[unheard]] = True
-    return crowded
+def _grown(graph: Graph, positions: Array, removed: Array, dim: int) -> Array:
+    positions = positions.copy()
+    grown = grow(graph, np.where(removed[:, None], np.nan, positions[:, :dim]), ~removed, 0.5)
+    np.copyto(positions[:, :dim], grown, where=~np.isnan(grown))
+    return positions
