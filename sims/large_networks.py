@@ -27,6 +27,8 @@ SHAPES = {
     "C": SQUARE - shapely.box(0.3, 0.3, 1, 0.7),
     "ring": SQUARE - shapely.box(0.25, 0.25, 0.75, 0.75),
     "H": SQUARE - shapely.box(0.3, 0, 0.7, 0.35) - shapely.box(0.3, 0.65, 0.7, 1),
+    "L": SQUARE - shapely.box(0.4, 0.4, 1, 1),
+    "S": SQUARE - shapely.box(0.25, 0.6, 1, 0.75) - shapely.box(0, 0.25, 0.75, 0.4),
 }
 
 

@@ -61,9 +61,10 @@ def _contradicted(batch: Batch, problem: Problem, state: Array, trust: Array) ->
     found |= layout.count_at_nodes(kept * stated * problem.weight * misses**2) > chi_square_limit(
         np.maximum(rows - layout.dim, 1), 1e-4
     )
-    found |= (
-        layout.count_at_nodes(counted & ~kept & ~loose) > layout.count_at_nodes(kept & ~loose) + 1
-    )
+    aside, left = (layout.count_at_nodes(chosen & ~loose) for chosen in (counted & ~kept, kept))
+    found |= aside > left + 1
+    # With no redundancy left, nothing shows that the right readings were set aside.
+    found |= (aside > 0) & (left <= layout.unknowns_at_nodes(batch.surface is not None))
     # Rays that meet behind a station are fitted best by a node that sits on that station.
     on_station = layout.count_at_nodes(kept & sighted & (lengths < 1e-3 * batch.size)) > 0
     return np.asarray(found | (on_station & (layout.count_at_nodes(kept & ~sighted) == 0)))

@@ -3,12 +3,14 @@
 Inside a tile the trial is the last axis (the lane), so the innermost loops are vectorised.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array, formula, kernel
 from locmds.models import geometry
+
+CAP = 12.0  # about -2 ln of the odds that a range is blocked, and long by just that much
 
 
 class Structure(NamedTuple):
@@ -36,18 +38,26 @@ class Tile(NamedTuple):
     cost: Array  # (parts, lanes)
 
 
+@formula
+def capped(weight: Any, miss: Any, cap: float) -> Any:
+    """The share of a range's cost that is kept, so that it levels off at `cap` if the reading is
+    long and at four times that if it is short. Its cube is the share of the pull."""
+    share = weight * miss * miss / (cap * (1.0 + 3.0 * (miss < 0)))
+    return 1.0 / np.sqrt(1.0 + share * share)
+
+
 def assemble(
-    shape: Structure, data: tuple[Array, ...], trials: Array, at: Array, curved: Array, tile: Tile
+    shape: Structure, data: tuple[Any, ...], trials: Array, at: Array, curved: Array, tile: Tile
 ) -> None:
     """Add the rows of the listed trials, linearised at the state `at` (s, lanes), to the tile.
 
-    `data` is the target, weight and spring of a `Problem`. Where `curved` (parts, lanes) is 1,
+    `data` is the target, weight, spring and cap of a `Problem`. Where `curved` (parts, lanes) is 1,
     the matrix includes the curvature of the ranges, as in Newton's method.
     """
     offsets = at[shape.zero :]
     turn = np.cos(offsets), np.sin(offsets)
     work = tuple(np.zeros((rows, len(trials))) for rows in (3, 7, 3, 7, 5))
-    inputs: tuple[Array, ...] = (*data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
+    inputs: tuple[Any, ...] = (*data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
     _assemble(*shape, *inputs)
 
 
@@ -64,6 +74,7 @@ def _assemble(
     target: Array,
     weights: Array,
     springs: Array,
+    cap: float,
     trials: Array,
     at: Array,
     turn_cos: Array,
@@ -111,6 +122,10 @@ def _assemble(
                 spring[t] = weight[t] * share * (stretch if stretch > -4.0 else -4.0)
                 firm[t] = 0.0 if cusp else weight[t] - spring[t]
                 miss[t], scaled[t] = wanted - length, (wanted - length) ** 2
+            for t in range(lanes if cap and offset == zero else 0):
+                kept = capped(weight[t], miss[t], cap)
+                scaled[t], miss[t] = kept * scaled[t], kept**3 * miss[t]
+                firm[t], spring[t] = kept**3 * firm[t], kept**3 * spring[t]
         else:
             if model == geometry.LINEARISED:
                 for t in range(lanes):

@@ -46,6 +46,7 @@ class Problem:
     prior: Array  # (trials, s) values that entries of the state are drawn to
     prior_weight: Array  # (trials, s)
     bounds: Bounds | None = None
+    cap: float = 0.0  # if not zero, the most that a long range can cost; see `normal.capped`
 
     @classmethod
     def of(cls, layout: Layout, target: Array, weight: Array) -> "Problem":
@@ -58,9 +59,8 @@ class Problem:
 
     def like(self, layout: Layout, target: Array, weight: Array) -> "Problem":
         """Other readings in the same space."""
-        return replace(
-            self, **vars(replace(Problem.of(layout, target, weight), bounds=self.bounds))
-        )
+        plain = Problem.of(layout, target, weight)
+        return replace(self, **vars(replace(plain, bounds=self.bounds, cap=self.cap)))
 
     def held_along(self, state: Array) -> Array:
         """The direction (trials or 1, n, 3) in which each node cannot move, or zeros."""
@@ -166,6 +166,8 @@ class Problem:
         angular = self.layout.angular
         misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
         costs: Array = self.weight * misses**2
+        if self.cap:
+            costs *= np.where(self.layout.ranging, normal.capped(self.weight, misses, self.cap), 1)
         return costs
 
     def sternness(self, state: Array) -> Array:
@@ -222,7 +224,7 @@ class Problem:
         sizes = layout.diagonal[-1] + 1, len(layout.unknowns), layout.parts
         matrix, pull, cost = tile = normal.Tile(*(np.zeros((n, len(trials))) for n in sizes))
         curved = newton[trials].T.astype(float, order="C")
-        data = self.target, self.weight, self.spring
+        data = self.target, self.weight, self.spring, self.cap
         normal.assemble(layout.structure, data, trials, at, curved, tile)
         if self.bounds:
             self._add_bounds(tile, state[trials], trials)

@@ -9,6 +9,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import noise_laws, spans
 from locmds.likelihood.noise_fit import Fit, NoiseFit
+from locmds.likelihood.normal import CAP, capped
 from locmds.likelihood.offsets import Offsets
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.search import scattered_starts
@@ -21,11 +22,11 @@ SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
 
 
 def fit_noise(
-    batch: Batch, problem: Problem, state: Array, cost: Array, loss: Loss, guess: Array
+    batch: Batch, problem: Problem, state: Array, cost: Array, loss: Loss, robust: Array
 ) -> Fit:
     """Go on from a minimum of the problem to the maximum of the likelihood.
 
-    A robust fit begins at `guess`, which outliers may have bent less than that minimum.
+    `robust` is the state that outliers have not bent, or NaN where it is yet to be found.
     """
     fit = Fit.plain(problem, state, cost)
     if any(depends_on_distance(readings.noise) for readings in batch.readings.values()):
@@ -41,7 +42,11 @@ def fit_noise(
         trust = weighed.weight * scale / (fit.problem.weight + 1e-300)
         fit = replace(fit, problem=weighed, state=state, cost=cost, trust=trust)
     elif loss == "auto" and len(dirty := np.flatnonzero(_looks_dirty(batch, fit, gaussian))):
-        fit = fit.merged(dirty, _fit_mixture(batch.take(dirty), problem.take(dirty), guess[dirty]))
+        ready = ~np.isnan(robust[dirty, 0])
+        for trials, start in ((dirty[~ready], state), (dirty[ready], robust)):
+            if len(trials):
+                some = batch.take(trials), problem.take(trials), start[trials]
+                fit = fit.merged(trials, _fit_mixture(*some, ready=start is robust))
     return _without_rss_bias(batch, fit) if "rss" in batch.readings else fit
 
 
@@ -95,15 +100,21 @@ def _looks_dirty(batch: Batch, fit: Fit, gaussian: NoiseFit | None) -> Array:
     return dirty
 
 
-def _fit_mixture(batch: Batch, problem: Problem, state: Array) -> Fit:
+def _fit_mixture(batch: Batch, problem: Problem, state: Array, ready: bool) -> Fit:
     fit = NoiseFit(batch, problem, state)
     if "rss" in batch.readings:
         fit.settle(8)
     weighed = fit.problem
-    fit.problem, fit.state, _, scale = _robust_descent(weighed, fit.state, batch, "auto", rounds=8)
-    fit.state = _rescue_nodes(batch, replace(weighed, weight=weighed.weight / scale), fit.state)
+    if ready:
+        fit.state, scale = state, _scale(batch, weighed, weighed.costs(state), True)
+    else:
+        _, fit.state, _, scale = _robust_descent(weighed, fit.state, batch, "auto", rounds=8)
+        fit.state = _rescue_nodes(batch, replace(weighed, weight=weighed.weight / scale), fit.state)
     misses = weighed.residuals(fit.state)
     fit.problem = replace(weighed, weight=weighed.weight / (scale + weighed.weight * misses**2 / 6))
+    if ready:
+        trust = capped(weighed.weight / scale, misses, CAP) ** 3
+        fit.problem = replace(weighed, weight=weighed.weight / scale * trust)
     for kind, law in fit.laws.items():
         span = fit.spans[kind]
         if law.most_extra:
@@ -114,7 +125,7 @@ def _fit_mixture(batch: Batch, problem: Problem, state: Array) -> Fit:
     if "range" in batch.readings and np.median(spare_rows(problem, False).sum(axis=1)) > 4:
         fit.allow_offsets("range")
     fit.settle(40 if batch.trials == 1 else 14)
-    for _ in range(3):
+    for _ in range(0 if ready else 3):
         if (unsupported := _unsupported(batch, fit)).any():
             fit.restore(unsupported)
     return fit.result()
@@ -124,23 +135,9 @@ def _robust_descent(
     problem: Problem, state: Array, batch: Batch, loss: Loss, rounds: int
 ) -> tuple[Problem, Array, Array, Array]:
     """Reweighted least squares. Also returns each row's variance over the one that it came with."""
-    scale, weighed = np.ones(problem.weight.shape), problem
-    spare = spare_rows(problem, batch.surface is not None).sum(axis=1, keepdims=True)
-    used = 1 - spare / np.maximum((problem.weight > 0).sum(axis=1, keepdims=True), 1)
     for left in range(rounds - 1, -1, -1):
         costs = problem.costs(state)
-        for kind, span in spans(batch).items():
-            # As many residuals as there are unknowns can be zero, so the median is of the others.
-            ranked = np.sort(np.where(problem.weight[:, span] > 0, costs[:, span], np.inf), axis=1)
-            count = np.isfinite(ranked).sum(axis=1, keepdims=True)
-            middle = np.take_along_axis(
-                ranked, ((count - 1).clip(0) * (0.5 + 0.4 * used)).astype(int), 1
-            )
-            middle = np.where(count, middle, 1) / 0.45
-            stated = batch.readings[kind].noise is not None
-            scale[:, span] = (
-                np.maximum(middle * (left > 1), 1) if stated else np.maximum(middle, 1e-14)
-            )
+        scale = _scale(batch, problem, costs, left <= 1)
         squares = costs / scale / (problem.sternness(state) if loss == "auto" else 1)
         trust = (
             1 / (1 + squares / 2.385**2)
@@ -150,6 +147,27 @@ def _robust_descent(
         weighed = replace(problem, weight=problem.weight * trust / scale)
         state, cost = weighed.minimise(state, steps=8 if left else 50)
     return weighed, state, cost, scale
+
+
+def _scale(batch: Batch, problem: Problem, costs: Array, as_stated: bool) -> Array:
+    """Each row's variance over the one that it came with, from the median cost of its kind.
+
+    A stated sigma is never narrowed, and if `as_stated` it is not widened either.
+    """
+    scale = np.ones(costs.shape)
+    spare = spare_rows(problem, batch.surface is not None).sum(axis=1, keepdims=True)
+    used = 1 - spare / np.maximum((problem.weight > 0).sum(axis=1, keepdims=True), 1)
+    for kind, span in spans(batch).items():
+        # As many residuals as there are unknowns can be zero, so the median is of the others.
+        ranked = np.sort(np.where(problem.weight[:, span] > 0, costs[:, span], np.inf), axis=1)
+        count = np.isfinite(ranked).sum(axis=1, keepdims=True)
+        rank = ((count - 1).clip(0) * (0.5 + 0.4 * used)).astype(int)
+        middle = np.where(count, np.take_along_axis(ranked, rank, 1), 1) / 0.45
+        if batch.readings[kind].noise is None:
+            scale[:, span] = np.maximum(middle, 1e-14)
+        elif not as_stated:
+            scale[:, span] = np.maximum(middle, 1)
+    return scale
 
 
 def _rescue_nodes(batch: Batch, problem: Problem, state: Array) -> Array:

@@ -26,6 +26,10 @@ class Rivals(NamedTuple):
     position: Array  # (trials, n, d)
     excess: Array  # (trials, n): its cost less that of the state; infinite if there is none
 
+    @classmethod
+    def none(cls, shape: tuple[int, ...]) -> "Rivals":
+        return cls(np.zeros(shape), np.full(shape[:2], np.inf))
+
     def offer(
         self, trials: Array, nodes: Array, here: Array, position: Array, excess: Array
     ) -> None:
@@ -36,6 +40,10 @@ class Rivals(NamedTuple):
         better = np.where(np.maximum(excess, held) < AS_GOOD, new > old, excess < held)
         trials, nodes = trials[better], nodes[better]
         self.position[trials, nodes], self.excess[trials, nodes] = position[better], excess[better]
+
+    def merge(self, other: "Rivals", here: Array) -> None:
+        at = trials, nodes = np.nonzero(np.isfinite(other.excess))
+        self.offer(trials, nodes, here[at], other.position[at], other.excess[at])
 
 
 class _Moves(NamedTuple):
@@ -52,14 +60,14 @@ def search(
     """The best minimum within reach of `state`, its cost, and its rivals."""
     sought, layout = batch.unknown, problem.layout
     state, cost = state.copy(), cost.copy()
-    rivals = Rivals(np.empty_like(layout.positions(state)), np.empty((len(state), layout.nodes)))
+    rivals = Rivals.none(layout.positions(state).shape)
     trials, open_problem = np.arange(len(state)), problem
     groupings, spacing = list(_groupings(problem, batch)), Spacing.of(problem, state, batch)
     improved = np.zeros(len(state), bool)
     for rounds_left in range(8, -1, -1):
         now, shape = state[trials], (len(trials), layout.nodes, layout.dim)
         found = _Moves(
-            Rivals(np.zeros(shape), np.full(shape[:2], np.inf)),
+            Rivals.none(shape),
             np.full(shape[:2], np.inf),
             np.full(shape, np.nan),
         )

@@ -10,18 +10,17 @@ from locmds.analysis.verdicts import judged_by, verdicts
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
-from locmds.likelihood.build import likelihood, spans
+from locmds.likelihood.build import likelihood
 from locmds.likelihood.crowding import may_fold
 from locmds.likelihood.noise_fit import Fit
 from locmds.likelihood.problem import Problem
-from locmds.likelihood.robust import SET_ASIDE, Loss, fit_noise
+from locmds.likelihood.robust import Loss, fit_noise
 from locmds.likelihood.search import Rivals, search
 from locmds.likelihood.statistics import widening
 from locmds.solvers.base import Solver
-from locmds.solvers.sparse_starts import without_long_ranges
+from locmds.solvers.sparse import sparse_layout
 from locmds.solvers.starts import first_minimum
 from locmds.solvers.surface_starts import check_anchors, through_plane
-from locmds.solvers.unfolding import unfold
 
 _progress = logging.getLogger("locmds").info
 
@@ -56,41 +55,25 @@ class MaximumLikelihood(Solver):
         return replace(found, positions=positions, other=found.other + shift)
 
     def fit(self, batch: Batch) -> tuple[Fit, Rivals]:
-        """Find the layout, fit the noise, and look again for folds if that found outliers."""
-        folds = may_fold(batch)
-        tamed = without_long_ranges(batch) if folds else batch
-        problem = likelihood(tamed)
-        _progress("finding a first layout")
-        state, cost = first_minimum(tamed, problem)
-        _progress("looking for other positions")
-        state, cost, rivals = search(problem, state, cost, batch)
-        unfolded = _unfold(tamed, problem, state, cost, rivals) if folds else None
-        guess = state
-        if tamed is not batch:
-            problem = likelihood(batch)
-            state, cost = problem.minimise(guess)
+        """Find the layout, then fit the noise."""
+        problem = likelihood(batch)
+        if may_fold(batch):
+            state, cost, rivals, robust = sparse_layout(batch, problem)
+        else:
+            state, cost, rivals = search(problem, *first_minimum(batch, problem), batch)
+            robust = np.full_like(state, np.nan)
         _progress("fitting the noise")
-        fit = fit_noise(batch, problem, state, cost, self.loss, guess)
-        if folds and (fit.trust < SET_ASIDE).any():
-            unfolded = _unfold(
-                _trusted(tamed, batch, fit), fit.problem, fit.state, fit.cost, rivals
-            )
-            fit = fit_noise(batch, problem, state, cost, self.loss, fit.state)
-        fit, rivals = self._search_again(batch, problem, fit, rivals)
-        if unfolded:
-            trial, node = np.nonzero(np.isfinite(unfolded.excess))
-            here = problem.layout.positions(fit.state)
-            rivals.offer(trial, node, *(array[trial, node] for array in (here, *unfolded)))
-        return fit, rivals
+        fit = fit_noise(batch, problem, state, cost, self.loss, robust)
+        return self._search_again(batch, problem, fit, rivals, np.isnan(robust[:, 0]))
 
     def _search_again(
-        self, batch: Batch, problem: Problem, fit: Fit, rivals: Rivals
+        self, batch: Batch, problem: Problem, fit: Fit, rivals: Rivals, allowed: Array
     ) -> tuple[Fit, Rivals]:
         """In the trials whose weights the noise fit has changed."""
         if fit.problem is problem:
             return fit, rivals
         changed = np.flatnonzero(
-            (fit.problem.weight != problem.weight).any(axis=1) | fit.shift.any(axis=1)
+            allowed & ((fit.problem.weight != problem.weight).any(axis=1) | fit.shift.any(axis=1))
         )
         if not len(changed):
             return fit, rivals
@@ -102,25 +85,9 @@ class MaximumLikelihood(Solver):
             wary, fit.state[changed], fit.cost[changed] / room, batch
         )
         fit.cost[changed] = cost * room
+        if may_fold(batch):  # the search alone does not find every rival there
+            again.merge(
+                Rivals(*(a[changed] for a in rivals)), wary.layout.positions(fit.state[changed])
+            )
         rivals.position[changed], rivals.excess[changed] = again
         return fit, rivals
-
-
-def _unfold(batch: Batch, problem: Problem, state: Array, cost: Array, rivals: Rivals) -> Rivals:
-    """Update the state, its cost and its rivals. Returns the further rivals that turned up."""
-    _progress("looking for folds")
-    flat, unfolded = unfold(batch, problem, state)
-    if len(trials := np.flatnonzero((flat != state).any(axis=1))):
-        some = problem.take(trials)
-        state[trials], cost[trials], again = search(some, *some.minimise(flat[trials]), batch)
-        rivals.position[trials], rivals.excess[trials] = again
-    return unfolded
-
-
-def _trusted(tamed: Batch, batch: Batch, fit: Fit) -> Batch:
-    """The batch with each range that was set aside cut down to its fitted length, or a typical
-    one."""
-    ranges, span = tamed.readings["range"], spans(batch)["range"]
-    fitted = np.minimum(fit.problem.predicted(fit.state)[:, span], 1.4 * batch.size)
-    value = np.where(fit.trust[:, span] < SET_ASIDE, np.minimum(ranges.value, fitted), ranges.value)
-    return replace(tamed, readings=tamed.readings | {"range": replace(ranges, value=value)})

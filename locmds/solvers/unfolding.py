@@ -13,7 +13,7 @@ from locmds.likelihood.crowding import Spacing
 from locmds.likelihood.mirrors import mirrors
 from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
-from locmds.likelihood.search import AS_GOOD, Rivals
+from locmds.likelihood.search import AS_GOOD, Rivals, search
 from locmds.likelihood.statistics import noise_level
 from locmds.numerics.graphs import widen
 from locmds.numerics.growth import Graph, grow
@@ -23,10 +23,12 @@ from locmds.solvers.sparse_starts import bent_onto, range_graphs
 _NECKS = (0.15, 0.3)  # widths to look for, in typical links
 
 
-def unfold(batch: Batch, problem: Problem, state: Array) -> tuple[Array, Rivals]:
-    """The state with its folds undone, and the layouts that were about as good."""
-    state, spacing = state.copy(), Spacing.of(problem, state, batch)
-    rivals = Rivals(problem.layout.positions(state).copy(), np.full(batch.known.shape[:2], np.inf))
+def unfold(
+    batch: Batch, problem: Problem, state: Array, cost: Array
+) -> tuple[Array, Array, Rivals]:
+    """From a minimum to one without folds, its cost, and the layouts that are about as good."""
+    before, state, spacing = state, state.copy(), Spacing.of(problem, state, batch)
+    rivals = Rivals.none(batch.known.shape)
     graphs, dim = range_graphs(batch)
     for trial, graph in enumerate(graphs):
         if len(graph.lengths):
@@ -35,7 +37,12 @@ def unfold(batch: Batch, problem: Problem, state: Array) -> tuple[Array, Rivals]
             repair = _Repair(batch, problem.take(one), state[one], spacing.take(one), own)
             repair.run(graph, 2 if batch.surface else dim)
             state[one] = repair.state
-    return state, rivals
+    if len(trials := np.flatnonzero((state != before).any(axis=1))):
+        cost = cost.copy()
+        state[trials], cost[trials] = problem.take(trials).minimise(state[trials])
+    state, cost, found = search(problem, state, cost, batch)
+    found.merge(rivals, problem.layout.positions(state))
+    return state, cost, found
 
 
 class _Repair:
@@ -110,7 +117,7 @@ class _Repair:
         rows = self.layout.count_at_nodes(self.problem.weight > 0)
         costs = self.layout.count_at_nodes(self.problem.costs(self.state))
         strained = chosen & (costs > self.level * (rows + 3 * np.sqrt(2 * rows)))
-        return np.asarray(strained | self.spacing.crowded(self.problem, self.state, chosen))[0]
+        return np.asarray(strained[0] | self.spacing.crowded(self.problem, self.state, chosen)[0])
 
     def _try(self, positions: Array, whole: bool = False) -> Array:
         """Keep what is better about the minimum below these positions, and remember what is about
