@@ -148,7 +148,9 @@ def with_gtsam(network):
     noise, held = (
         gtsam.noiseModel.Isotropic.Sigma(*a) for a in ((1, float(network.range_sigma)), (2, 1e-7))
     )
-    for node, point in enumerate(landmark_mds(network)):
+    start = landmark_mds(network)
+    start += np.random.default_rng(0).normal(0, 1e-3 * network.range_sigma, start.shape)
+    for node, point in enumerate(start):  # where two coincide, gtsam cannot take a step
         values.insert(node, point)
     for node, point in network.anchors.items():
         graph.add(gtsam.PriorFactorPoint2(node, point, held))
@@ -156,6 +158,7 @@ def with_gtsam(network):
         graph.add(gtsam.RangeFactor2(a, b, length, noise))
     settings = gtsam.LevenbergMarquardtParams()
     settings.setRelativeErrorTol(1e-4)
+    settings.setlambdaUpperBound(1e12)
     result = gtsam.LevenbergMarquardtOptimizer(graph, values, settings).optimize()
     return np.array([result.atPoint2(node) for node in range(len(network.ids))])
 

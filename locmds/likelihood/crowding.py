@@ -70,8 +70,8 @@ class Spacing(NamedTuple):
         starts, order = layout.incidence
         _count_strangers(
             starts,
-            layout.links.ravel()[order ^ 1],
-            order // 2,
+            order,
+            layout.links.ravel(),
             problem.weight,
             layout.movable,
             np.stack([here, there]),
@@ -86,8 +86,8 @@ class Spacing(NamedTuple):
 @kernel
 def _count_strangers(
     starts: Array,
-    neighbours: Array,
-    rows: Array,
+    order: Array,
+    ends: Array,
     weight: Array,
     movable: Array,
     layouts: Array,
@@ -106,17 +106,17 @@ def _count_strangers(
             visit += 1
             seen[node] = visit
             for k in range(starts[node], starts[node + 1]):
-                if weight[trial, rows[k]] > 0:
-                    seen[neighbours[k]] = visit
+                if weight[trial, order[k] // 2] > 0:
+                    seen[ends[order[k] ^ 1]] = visit
             looked = 0
             for k in range(starts[node], starts[node + 1]):
-                via = neighbours[k]
-                if weight[trial, rows[k]] == 0 or not movable[via] or looked > _MOST_NEIGHBOURS:
+                via, present = ends[order[k] ^ 1], weight[trial, order[k] // 2] > 0
+                if not present or not movable[via] or looked > _MOST_NEIGHBOURS:
                     continue
                 looked += 1
                 for second in range(starts[via], starts[via + 1]):
-                    far = neighbours[second]
-                    if seen[far] == visit or weight[trial, rows[second]] == 0:
+                    far = ends[order[second] ^ 1]
+                    if seen[far] == visit or weight[trial, order[second] // 2] == 0:
                         continue
                     seen[far] = visit
                     for when in range(2):

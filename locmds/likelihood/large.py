@@ -8,6 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.models.geometry import RANGE, predict
 from locmds.numerics.levenberg import Propose
+from locmds.numerics.sums import sum_by
 
 
 def pays(problem: Any) -> bool:
@@ -49,7 +50,7 @@ def descend(problem: Any, state: Array, propose: Propose, steps: int) -> tuple[A
     setbacks = 0
     slope = layout.squared_slopes
     for _ in range(min(steps, 30)):
-        cost, _, moved = propose(first, state, nothing, nothing > 0)
+        cost, gain, moved = propose(first, state, nothing, nothing > 0)
         change = cost.sum() - least.sum()
         if change <= 0:
             best, least, setbacks = state, cost, 0
@@ -65,4 +66,8 @@ def descend(problem: Any, state: Array, propose: Propose, steps: int) -> tuple[A
         restless = np.zeros(layout.nodes, bool)
         restless[layout.links[swings > max(0.1, np.quantile(swings, 0.998))]] = True
         state = problem.around(restless).minimise(moved, steps=25)[0] if restless.any() else moved
+        if gain.sum() < 2e-4 * cost.sum() and not problem.prior.size:  # this spares a factorisation
+            after = sum_by(layout.row_part, problem.costs(state), layout.parts)
+            if -2e-4 * cost.sum() < after.sum() - cost.sum() <= 0:
+                return state, after
     return best, None

@@ -1,7 +1,6 @@
 """Which entries of a state are unknown, and where they sit in the normal equations."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,11 +8,8 @@ from locmds.arrays import Array
 from locmds.likelihood.normal import Structure
 from locmds.models.geometry import AZIMUTH, ELEVATION, RANGE
 from locmds.numerics.dense import packed
-from locmds.numerics.graphs import groups_of
+from locmds.numerics.graphs import grouped, groups_of
 from locmds.numerics.sums import sum_by
-
-if TYPE_CHECKING:
-    from locmds.numerics.sparse import SparseFactor
 
 _PAIRS = {dim: np.tril_indices(2 * dim + 1) for dim in (2, 3)}
 
@@ -54,43 +50,41 @@ class Layout:
         part = groups_of(ties, np.concatenate([self.movable, free_offsets]))
         self.parts = max(int(part.max()) + 1, 1)
         self.part_of = np.where(self.column >= 0, part[owner], -1)
-        self.row_part = part[owners].max(axis=1, initial=-1)
+        self.row_part = np.maximum.reduce(part[owners.T.copy()], initial=-1)
         owner = owner[self.unknowns]
         first_sibling, after = owner.searchsorted(owner), owner.searchsorted(owner, "right")
         self.siblings = np.minimum(first_sibling + np.arange(dim)[:, None], after - 1)
 
         by_node = self.column[: free.size].reshape(nodes, dim)
         first, second = _PAIRS[dim]
-        keys = [
-            _keys(columns[:, first], columns[:, second]),
-            _keys(by_node[:, :, None], by_node[:, None, :]),
-            _keys(self.column, self.column),
+        pairs = [
+            (columns[:, first], columns[:, second]),
+            (by_node[:, :, None], by_node[:, None, :]),
+            (self.column, self.column),
         ]
-        if not self.dense:
-            used = np.sort(np.concatenate([key[key >= 0] for key in keys]))
-            self._pattern = used[np.diff(used, prepend=-1) > 0]
-            keys = [np.where(key >= 0, self._pattern.searchsorted(key), -1) for key in keys]
-        self.slots, self.node_slots, self.entry_slots = keys
+        cells = [(np.maximum(*pair), np.minimum(*pair)) for pair in pairs]
+        if self.dense:
+            slots = [np.where(column < 0, -1, packed(row, column)) for row, column in cells]
+        else:
+            from locmds.numerics.sparse import SparseFactor
+
+            self.factor, slots = SparseFactor.holding(count, cells)
+        self.slots, self.node_slots, self.entry_slots = slots
         self.diagonal = self.entry_slots[self.unknowns]
         self.column_part = self.part_of[self.unknowns]
-        columns, slots = np.ascontiguousarray(columns), np.ascontiguousarray(self.slots)
-        self.structure = Structure(
-            dim, free.size, 1e-5 * size, model, entries, columns, slots, self.row_part
-        )
+        tables = entries, np.ascontiguousarray(columns), np.ascontiguousarray(self.slots)
+        self.structure = Structure(dim, free.size, 1e-5 * size, model, *tables, self.row_part)
 
     @cached_property
-    def factor(self) -> "SparseFactor":
-        from locmds.numerics.sparse import SparseFactor
-
-        row_starts = packed(np.arange(len(self.unknowns)), 0)
-        rows = row_starts.searchsorted(self._pattern, "right") - 1
-        return SparseFactor(rows, self._pattern - row_starts[rows])
+    def by_model(self) -> list[tuple[int, Array | slice]]:
+        """Each model that is in use, with its rows."""
+        used = np.flatnonzero(np.bincount(self.model)).tolist()
+        return [(k, np.flatnonzero(self.model == k) if used[1:] else slice(None)) for k in used]
 
     @cached_property
     def incidence(self) -> tuple[Array, Array]:
         """Where each node's list starts, and the lists: indices into the flattened links."""
-        order = np.argsort(self.links.ravel(), kind="stable")
-        return self.links.ravel()[order].searchsorted(np.arange(self.nodes + 1)), order
+        return grouped(self.links.ravel(), self.nodes)
 
     def rows_at(self, nodes: Array) -> tuple[Array, Array, Array]:
         """For every row at a listed node: its place in the list, the row, and if it starts
@@ -131,9 +125,3 @@ class Layout:
 
     def offsets(self, state: Array) -> Array:
         return state[:, self.free.size :]
-
-
-def _keys(first: Array, second: Array) -> Array:
-    """The packed place of each pair of unknowns, or -1 if either is a constant."""
-    low = np.minimum(first, second)
-    return np.where(low < 0, -1, packed(np.maximum(first, second), low))

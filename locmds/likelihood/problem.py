@@ -12,7 +12,6 @@ from locmds.likelihood.layout import Layout
 from locmds.models import geometry
 from locmds.numerics import levenberg
 from locmds.numerics.dense import DenseFactor
-from locmds.numerics.graphs import widen
 from locmds.numerics.sums import sum_by
 
 if TYPE_CHECKING:
@@ -99,9 +98,13 @@ class Problem:
     def around(self, chosen: Array) -> "Problem":
         """One trial in which only the chosen nodes (n,), and those within two links, may move."""
         layout, present = self.layout, self.weight[0] > 0
-        between = present & layout.movable[layout.links[:, 0]] & layout.movable[layout.links[:, 1]]
-        near = widen(layout.links[between], chosen, 2)
-        rows = np.flatnonzero(present & (near[layout.links[:, 0]] | near[layout.links[:, 1]]))
+        near = chosen.copy()
+        for _ in range(2):
+            rows = layout.rows_at(np.flatnonzero(near & layout.movable))[1]
+            near[layout.links[rows[present[rows]]]] = True
+            near &= layout.movable | chosen
+        rows = np.unique(layout.rows_at(np.flatnonzero(near))[1])
+        rows = rows[present[rows]]
         own = np.zeros(len(layout.free_offsets), bool)
         own[layout.ends[rows[near[layout.ends[rows, 0]]], 2]] = True
         free = layout.free & near[:, None], layout.free_offsets & own
@@ -145,10 +148,10 @@ class Problem:
         layout = self.layout
         positions = np.ascontiguousarray(layout.positions(state))
         values = np.empty(self.weight.shape)
-        for model in np.unique(layout.model):
-            rows = np.flatnonzero(layout.model == model)
+        for model, rows in layout.by_model:
             values[:, rows] = geometry.predict(model, layout.links[rows], positions)
-        values -= layout.offsets(state)[:, layout.ends[:, 2]]
+        if len(layout.free_offsets) > 1:
+            values -= layout.offsets(state)[:, layout.ends[:, 2]]
         return values
 
     def residuals(self, state: Array) -> Array:
@@ -163,8 +166,8 @@ class Problem:
     def costs(self, state: Array) -> Array:
         """Each row's share (trials, m) of the cost."""
         misses = self.residuals(state)
-        angular = self.layout.angular
-        misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
+        if (angular := self.layout.angular).any():
+            misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
         costs: Array = self.weight * misses**2
         if self.cap:
             costs *= np.where(self.layout.ranging, normal.capped(self.weight, misses, self.cap), 1)
@@ -179,8 +182,7 @@ class Problem:
         layout = self.layout
         positions = layout.positions(state)
         vectors = positions[:, layout.links[:, 1]] - positions[:, layout.links[:, 0]]
-        for model in np.unique(layout.model):
-            rows = layout.model == model
+        for model, rows in layout.by_model:
             vectors[:, rows] = geometry.gradient(model, vectors[:, rows], layout.structure.near)
         return np.concatenate([-vectors, vectors, -np.ones_like(vectors[:, :, :1])], axis=2)
 

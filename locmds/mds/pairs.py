@@ -66,7 +66,9 @@ class Pairs:
     def graph(self, trial: int, chosen: Array | bool = True) -> Graph:
         """One trial's chosen pairs, with their repeats averaged."""
         used = (self.weight[trial] > 0) & chosen
-        keys, edge = np.unique(np.sort(self.links[used]) @ [self.points, 1], return_inverse=True)
+        i, j = self.links[used].T
+        keys = np.minimum(i, j) * self.points + np.maximum(i, j)
+        keys, edge = np.unique(keys, return_inverse=True)
         weight = self.weight[trial, used]
         lengths = np.bincount(edge, weight * self.value[trial, used]) / np.bincount(edge, weight)
         return Graph.of(self.points, np.stack(np.divmod(keys, self.points), axis=1), lengths)

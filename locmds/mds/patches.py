@@ -1,6 +1,6 @@
 """Maps of the small neighbourhoods of a sparse graph, where shortest paths are nearly straight."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,20 +25,23 @@ def map_patches(
     """
     pieces, n = [], len(graph.starts) - 1
     covered, work = np.zeros(n, bool), (np.full(n, np.inf), np.full(n, -1), np.empty(n, np.int64))
+    reach = graph.reach + 1e-300
+    scaled = graph._replace(lengths=graph.lengths / reach)
     while len(candidates := candidates[~covered[candidates]]):
         room = min(len(candidates), 1 + 200_000 // size**2)
-        nodes, lengths = np.empty((room, size), np.int64), np.full((room, size, size), np.nan)
-        count = _gather(*graph, candidates, core, covered, nodes, lengths, *work)
+        nodes = np.empty((room, size), np.int64)
+        lengths = np.full((room, size, size), np.nan, np.float32)  # twice as fast, and close enough
+        count = _gather(*scaled, candidates, core, covered, nodes, lengths, *work)
         nodes, lengths = nodes[:count], lengths[:count]
         paths = fill_by_shortest_paths(lengths)
-        points = np.zeros((count, 3, size))
-        points[:, :dim] = rough_coordinates(paths, dim, checked=False).mT
+        points = np.zeros((count, 3, size), np.float32)
+        points[:, :dim] = rough_coordinates(paths.astype(float), dim, checked=False).mT
         strain = np.zeros(nodes.shape)
-        _relax(lengths, paths, points, graph.reach, repulsion, strain)
+        _relax(lengths, paths, points, np.float32(repulsion), strain)
         degree = np.isfinite(lengths).sum(axis=2) - 1
-        usual = np.median(strain / degree) + 1e-6 * graph.reach**2
+        usual = np.median(strain / degree) + 1e-6
         trust = np.minimum(degree, 3 * dim) ** 2 / (1 + strain / (3 * usual * degree)) ** 2
-        pieces.append((nodes, points[:, :dim].mT, trust))
+        pieces.append((nodes, points[:, :dim].mT.astype(float) * reach, trust))
     return Patches(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
@@ -84,36 +87,29 @@ def _gather(
 
 
 @kernel
-def _relax(
-    lengths: Array, paths: Array, points: Array, reach: float, repulsion: float, strain: Array
-) -> None:
-    """Majorization, a node at a time. Unlinked nodes are first held near their shortest path, and
-    later only kept a radio range apart."""
-    size = lengths.shape[1]
+def _relax(lengths: Array, paths: Array, points: Array, repulsion: Any, strain: Array) -> None:
+    """Majorization, a node at a time, in units of the radio range. Unlinked nodes are first held
+    near their shortest path, and later only kept that range apart."""
+    size, zero, one, tiny = lengths.shape[1], np.float32(0), np.float32(1), np.float32(1e-30)
     for patch in range(len(points)):
+        xs, ys, zs = points[patch, 0], points[patch, 1], points[patch, 2]
         for sweep in range(16):
-            guide = 0.15 * max(1 - sweep / 6, 0.0)
+            guide = np.float32(0.15 * max(1 - sweep / 6, 0.0))
             for i in range(size):
-                x, y, z = points[patch, 0, i], points[patch, 1, i], points[patch, 2, i]
-                move_x = move_y = move_z = total = misfit = 0.0
+                x, y, z = xs[i], ys[i], zs[i]
+                move_x = move_y = move_z = total = misfit = zero
                 for j in range(size):
-                    dx, dy, dz = (
-                        x - points[patch, 0, j],
-                        y - points[patch, 1, j],
-                        z - points[patch, 2, j],
-                    )
-                    distance = np.sqrt(dx * dx + dy * dy + dz * dz) + 1e-300
-                    linked, crowded = lengths[patch, i, j] >= 0, distance < reach
+                    dx, dy, dz = x - xs[j], y - ys[j], z - zs[j]
+                    distance = np.sqrt(dx * dx + dy * dy + dz * dz) + tiny
+                    linked, crowded = lengths[patch, i, j] >= zero, distance < one
                     path = paths[patch, i, j]
-                    weight = 1.0 if linked else repulsion if crowded else guide
-                    miss = (path if linked or not crowded else min(reach, path)) - distance
+                    weight = one if linked else repulsion if crowded else guide
+                    miss = (path if linked or not crowded else min(one, path)) - distance
                     push = weight * miss / distance
-                    move_x, move_y, move_z = (
-                        move_x + push * dx,
-                        move_y + push * dy,
-                        move_z + push * dz,
-                    )
+                    move_x += push * dx
+                    move_y += push * dy
+                    move_z += push * dz
                     total, misfit = total + weight, misfit + weight * miss * miss
-                stride = 1.8 / max(total - 1, 1.8)
-                points[patch, 0, i], points[patch, 1, i] = x + stride * move_x, y + stride * move_y
-                points[patch, 2, i], strain[patch, i] = z + stride * move_z, misfit
+                stride = 1.8 / max(float(total) - 1, 1.8)
+                xs[i], ys[i], zs[i] = x + stride * move_x, y + stride * move_y, z + stride * move_z
+                strain[patch, i] = misfit

@@ -53,6 +53,13 @@ def groups_of(links: Array, member: Array) -> Array:
     return labels
 
 
+def grouped(labels: Array, count: int) -> tuple[Array, Array]:
+    """Where each label's list starts, and the lists: the indices at which it occurs."""
+    starts = np.append(0, np.bincount(labels, minlength=count).cumsum())
+    # numpy sorts 16-bit integers by radix, which is several times as fast.
+    return starts, np.argsort(labels.astype(np.uint16) if count <= 65536 else labels, kind="stable")
+
+
 def fill_by_shortest_paths(distances: Array) -> Array:
     """Matrices (trials, n, n) with each NaN replaced by the shortest path, or by infinity."""
     gaps = np.isnan(distances)
@@ -71,7 +78,7 @@ def fill_by_shortest_paths(distances: Array) -> Array:
 @kernel
 def _floyd_warshall(paths: Array) -> None:
     n = paths.shape[1]
-    onward = np.empty(n)
+    onward = np.empty(n, paths.dtype)
     for trial in range(len(paths)):
         for via in range(n):
             for j in range(n):
@@ -79,9 +86,8 @@ def _floyd_warshall(paths: Array) -> None:
             for i in range(n):
                 first_leg = paths[trial, i, via]
                 if first_leg < np.inf:
-                    for j in range(n):
-                        old, new = paths[trial, i, j], first_leg + onward[j]
-                        paths[trial, i, j] = new if new < old else old
+                    for j in range(np.uintp(n)):  # numba vectorises np.minimum, but not min
+                        paths[trial, i, j] = np.minimum(paths[trial, i, j], first_leg + onward[j])
 
 
 def widen(links: Array, chosen: Array, hops: int) -> Array:

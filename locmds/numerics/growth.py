@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array, formula, kernel
+from locmds.numerics.graphs import grouped
 
 # Directions to start from, around a node's placed neighbours. In 2-D the first four serve.
 _DIRECTIONS = np.array(
@@ -33,8 +34,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, nodes: int, links: Array, lengths: Array) -> "Graph":
-        order = np.argsort(links.ravel(), kind="stable")
-        starts = links.ravel()[order].searchsorted(np.arange(nodes + 1))
+        starts, order = grouped(links.ravel(), nodes)
         return cls(starts, links.ravel()[order ^ 1], lengths[order // 2])
 
     @property

@@ -1,5 +1,7 @@
 """LDL' factorisation of one large sparse symmetric matrix, and chosen entries of its inverse."""
 
+from typing import Any, Self, cast
+
 import numpy as np
 import qdldl
 from scipy.sparse import csc_matrix
@@ -8,23 +10,38 @@ from locmds.arrays import Array, kernel
 
 
 class SparseFactor:
-    """Factorises matrices of one pattern: the entries (rows, columns) of a lower triangle.
+    """Factorises matrices of one pattern, each given as the values of its lower triangle's entries.
 
-    The entries are sorted by row and then by column, and include the whole diagonal. Arrays have
-    a last axis of one lane, to match `DenseFactor`.
+    Arrays have a last axis of one lane, to match `DenseFactor`.
     """
 
-    def __init__(self, rows: Array, columns: Array) -> None:
-        size = int(rows[-1]) + 1
-        starts = np.searchsorted(rows, np.arange(size + 1))
-        identity = (rows == columns).astype(float)
-        self._matrix = csc_matrix((identity, columns, starts), shape=(size, size))
-        self._solver = qdldl.Solver(self._matrix, upper=True)
-        self._rows, self._columns = rows, columns
+    def __init__(self, upper: csc_matrix) -> None:
+        self._matrix, self._solver = upper, cast(Any, None)
 
-    def update(self, values: Array) -> "SparseFactor":
+    @classmethod
+    def holding(cls, size: int, cells: list[tuple[Array, Array]]) -> tuple[Self, list[Array]]:
+        """One whose pattern has these (rows, columns), with the whole diagonal among them; and the
+        number of each cell's entry. A cell in column -1 is left out, and gets -1."""
+        used = [column >= 0 for _, column in cells]
+        rows, columns = (
+            np.concatenate([a[kept] for a, kept in zip(axis, used, strict=True)], dtype=np.int32)
+            for axis in zip(*cells, strict=True)
+        )
+        upper = csc_matrix((np.ones(len(rows), bool), (columns, rows)), (size, size))
+        upper.data = np.arange(upper.nnz)
+        ends = np.cumsum([np.count_nonzero(kept) for kept in used])
+        entries = np.split(np.asarray(upper[columns, rows]).ravel(), ends[:-1])
+        slots = [np.full(kept.shape, -1) for kept in used]
+        for slot, kept, entry in zip(slots, used, entries, strict=True):
+            slot[kept] = entry
+        return cls(upper.astype(float)), slots
+
+    def update(self, values: Array) -> Self:
         self._matrix.data[:] = values[:, 0]
-        self._solver.update(self._matrix, upper=True)
+        if self._solver is None:
+            self._solver = qdldl.Solver(self._matrix, upper=True)
+        else:
+            self._solver.update(self._matrix, upper=True)
         return self
 
     def definite(self) -> Array:
@@ -41,7 +58,8 @@ class SparseFactor:
         """The inverse at the given entries of the pattern."""
         lower, pivots, order = self._solver.factors()
         place = np.argsort(order)
-        i, j = place[self._rows[entries]], place[self._columns[entries]]
+        row = self._matrix.indptr.searchsorted(entries, "right") - 1
+        i, j = place[row], place[self._matrix.indices[entries]]
         starts, rows = lower.indptr.astype(np.int64), lower.indices.astype(np.int64)
         found = _takahashi(starts, rows, lower.data, pivots, np.maximum(i, j), np.minimum(i, j))
         return found[:, None]

@@ -97,8 +97,8 @@ def _misfit(problem: Problem, state: Array) -> float:
     )
     absurd = (lengths < 1e-3 * layout.size) | (lengths > 1e3 * layout.size)
     misses = np.where(absurd, 1, np.minimum(misses, 1))
-    for model in np.unique(layout.model):
-        if (rows := layout.model == model).sum() > 300:  # a mistake would spoil nearly all of them
+    for _, rows in layout.by_model:
+        if len(misses[rows]) > 300:  # a mistake would spoil nearly all of them
             misses[rows] = np.minimum(misses[rows], np.quantile(misses[rows], 0.7))
     used = layout.angular | (layout.model == RANGE)
     return float(np.mean(misses[used])) if used.any() else 0.0

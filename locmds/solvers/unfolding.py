@@ -54,9 +54,12 @@ class _Repair:
         self.problem, self.state, self.spacing, self.rivals = problem, state, spacing, rivals
         self.layout, self.is_anchor = problem.layout, batch.is_anchor
         level = float(noise_level(problem, state)[0])
-        self.level = min(level, 4.0) if batch.nodes < 100 else level
+        level = min(level, 4.0) if batch.nodes < 100 else level
         stated = batch.readings["range"].noise is not None
-        self.unit = 1.0 if stated and self.level < 2 else self.level
+        self.unit = 1.0 if stated and level < 2 else level
+        rows = self.layout.count_at_nodes(problem.weight > 0)[0]
+        self.most_cost = level * (rows + 3 * np.sqrt(2 * rows))
+        self.crowded, self.stale = np.zeros(batch.nodes, bool), np.ones(batch.nodes, bool)
 
     @property
     def here(self) -> Array:
@@ -114,10 +117,11 @@ class _Repair:
 
     def _suspects(self, chosen: Array) -> Array:
         """The chosen nodes whose residuals stand out, or that are crowded."""
-        rows = self.layout.count_at_nodes(self.problem.weight > 0)
-        costs = self.layout.count_at_nodes(self.problem.costs(self.state))
-        strained = chosen & (costs > self.level * (rows + 3 * np.sqrt(2 * rows)))
-        return np.asarray(strained[0] | self.spacing.crowded(self.problem, self.state, chosen)[0])
+        costs = self.layout.count_at_nodes(self.problem.costs(self.state))[0]
+        stale = chosen & self.stale
+        self.crowded[stale] = self.spacing.crowded(self.problem, self.state, stale)[0, stale]
+        self.stale &= ~chosen
+        return np.asarray(chosen & ((costs > self.most_cost) | self.crowded))
 
     def _try(self, positions: Array, whole: bool = False) -> Array:
         """Keep what is better about the minimum below these positions, and remember what is about
@@ -133,6 +137,7 @@ class _Repair:
         winner, loser = np.where(better[:, None], [there, here], [here, there])[:, tied]
         self.rivals.offer(0 * tied, tied, winner, loser, np.abs(excess[tied]))
         self.state = adopt(self.problem, self.state, other, better[None])
+        self.stale |= widen(self.layout.links, moved & better, 2)
         return np.asarray(excess * better)
 
 

@@ -17,12 +17,14 @@ def test_factors_solve_and_invert_as_numpy_does(sparse):
     matrix, vector = root.T @ root + np.eye(31), rng.normal(size=(31, 1))
     rows, columns = np.nonzero(np.tril(matrix)) if sparse else np.tril_indices(31)
     values = matrix[rows, columns, None]
-    factor = (
-        SparseFactor(rows, columns).update(values) if sparse else DenseFactor(values, vector * 0)
-    )
+    if sparse:
+        factor, [entries] = SparseFactor.holding(31, [(rows, columns)])
+        factor.update(values[np.argsort(entries)])
+    else:
+        factor, entries = DenseFactor(values, vector * 0), np.arange(len(rows))
     assert factor.definite().all()
     assert factor.solve(vector) == pytest.approx(np.linalg.solve(matrix, vector))
-    inverse = factor.inverse(np.arange(len(rows)))[:, 0]
+    inverse = factor.inverse(entries)[:, 0]
     assert inverse == pytest.approx(np.linalg.inv(matrix)[rows, columns])
 
 
