@@ -8,7 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import with_best_offsets
-from locmds.likelihood.crowding import Spacing
+from locmds.likelihood.crowding import Spacing, may_fold
 from locmds.likelihood.mirrors import mirrors
 from locmds.likelihood.nearby import adopt, compare
 from locmds.likelihood.problem import Problem
@@ -41,6 +41,19 @@ class Rivals(NamedTuple):
         trials, nodes = trials[better], nodes[better]
         self.position[trials, nodes], self.excess[trials, nodes] = position[better], excess[better]
 
+    def record(
+        self, trials: Array, here: Array, there: Array, excess: Array, taken: Array, size: float
+    ) -> None:
+        """A move from `here` to `there` (trials, n, d) was tried, and `taken` by some nodes. In a
+        tie the loser is a rival, and a clear gain does away with the earlier ones."""
+        moved = np.linalg.norm(there - here, axis=2) > 0.1 * size
+        lane, node = np.nonzero(moved & taken & (excess < -AS_GOOD))
+        self.excess[trials[lane], node] = np.inf
+        tied = lane, node = np.nonzero(moved & (np.abs(excess) < AS_GOOD))
+        ends = np.stack([here[tied], there[tied]])
+        winner, loser = np.where(taken[tied][:, None], ends[::-1], ends)
+        self.offer(trials[lane], node, winner, loser, np.abs(excess[tied]))
+
     def merge(self, other: "Rivals", here: Array) -> None:
         at = trials, nodes = np.nonzero(np.isfinite(other.excess))
         self.offer(trials, nodes, here[at], other.position[at], other.excess[at])
@@ -55,22 +68,19 @@ class _Moves(NamedTuple):
 
 
 def search(
-    problem: Problem, state: Array, cost: Array, batch: Batch
+    problem: Problem, state: Array, cost: Array, batch: Batch, earlier: Rivals | None = None
 ) -> tuple[Array, Array, Rivals]:
-    """The best minimum within reach of `state`, its cost, and its rivals."""
+    """The best minimum within reach of `state`, its cost, and its rivals, `earlier` ones too."""
     sought, layout = batch.unknown, problem.layout
     state, cost = state.copy(), cost.copy()
-    rivals = Rivals.none(layout.positions(state).shape)
+    shape = layout.positions(state).shape
+    rivals, earlier = Rivals.none(shape), earlier or Rivals.none(shape)
     trials, open_problem = np.arange(len(state)), problem
     groupings, spacing = list(_groupings(problem, batch)), Spacing.of(problem, state, batch)
     improved = np.zeros(len(state), bool)
     for rounds_left in range(8, -1, -1):
         now, shape = state[trials], (len(trials), layout.nodes, layout.dim)
-        found = _Moves(
-            Rivals.none(shape),
-            np.full(shape[:2], np.inf),
-            np.full(shape, np.nan),
-        )
+        found = _Moves(Rivals.none(shape), np.full(shape[:2], np.inf), np.full(shape, np.nan))
         _move_nodes(open_problem, now, cost[trials], sought, spacing.take(trials), found)
         alone = found.rivals.position.copy()
         for group in groupings:
@@ -81,14 +91,19 @@ def search(
         if not len(going) or not rounds_left:
             break
         trials, open_problem = trials[going], open_problem.take(going)
-        other, _, merit = compare(open_problem, state[trials], moved[going], spacing.take(trials))
-        state[trials], improved[trials] = adopt(open_problem, state[trials], other, merit < 0), True
+        now = state[trials]
+        other, excess, merit = compare(open_problem, now, moved[going], spacing.take(trials))
+        if may_fold(batch):  # there, a move is not always found again from its other end
+            ends = layout.positions(now), layout.positions(other)
+            earlier.record(trials, *ends, excess, merit < 0, layout.size)
+        state[trials], improved[trials] = adopt(open_problem, now, other, merit < 0), True
         going = np.flatnonzero((merit < _BETTER).any(axis=1))
         if not len(going):
             break
         trials, open_problem = trials[going], open_problem.take(going)
     if len(trials := np.flatnonzero(improved)):
         state[trials], cost[trials] = problem.take(trials).minimise(state[trials])
+    rivals.merge(earlier, layout.positions(state))
     return state, cost, rivals
 
 

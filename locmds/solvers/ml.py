@@ -81,13 +81,10 @@ class MaximumLikelihood(Solver):
         room = np.minimum(widening(fit.freedom[changed]), 30)[:, None]
         wary = fit.problem.take(changed)
         wary = replace(wary, weight=wary.weight / room)
+        earlier = Rivals(*(array[changed] for array in rivals)) if may_fold(batch) else None
         fit.state[changed], cost, again = search(
-            wary, fit.state[changed], fit.cost[changed] / room, batch
+            wary, fit.state[changed], fit.cost[changed] / room, batch, earlier
         )
         fit.cost[changed] = cost * room
-        if may_fold(batch):  # the search alone does not find every rival there
-            again.merge(
-                Rivals(*(a[changed] for a in rivals)), wary.layout.positions(fit.state[changed])
-            )
         rivals.position[changed], rivals.excess[changed] = again
         return fit, rivals

@@ -40,9 +40,7 @@ def unfold(
     if len(trials := np.flatnonzero((state != before).any(axis=1))):
         cost = cost.copy()
         state[trials], cost[trials] = problem.take(trials).minimise(state[trials])
-    state, cost, found = search(problem, state, cost, batch)
-    found.merge(rivals, problem.layout.positions(state))
-    return state, cost, found
+    return search(problem, state, cost, batch, rivals)
 
 
 class _Repair:
@@ -129,16 +127,13 @@ class _Repair:
         start, here = self.state.copy(), self.here
         self.layout.positions(start)[0] = positions
         other, excess, merit = compare(self.problem, self.state, start, self.spacing, whole)
-        there, excess = self.layout.positions(other)[0], excess[0] / self.unit
-        better = merit[0] < -0.1 * self.unit
-        moved = np.linalg.norm(there - here, axis=1) > 0.1 * self.layout.size
-        self.rivals.excess[0, moved & better & (excess < -AS_GOOD)] = np.inf
-        tied = np.flatnonzero(moved & (np.abs(excess) < AS_GOOD))
-        winner, loser = np.where(better[:, None], [there, here], [here, there])[:, tied]
-        self.rivals.offer(0 * tied, tied, winner, loser, np.abs(excess[tied]))
-        self.state = adopt(self.problem, self.state, other, better[None])
-        self.stale |= widen(self.layout.links, moved & better, 2)
-        return np.asarray(excess * better)
+        there, excess = self.layout.positions(other), excess / self.unit
+        better = merit < -0.1 * self.unit
+        self.rivals.record(np.zeros(1, int), here[None], there, excess, better, self.layout.size)
+        self.state = adopt(self.problem, self.state, other, better)
+        moved = np.linalg.norm(self.here - here, axis=1) > 0.1 * self.layout.size
+        self.stale |= widen(self.layout.links, moved, 2)
+        return np.asarray(excess * better)[0]
 
 
 def _grown(graph: Graph, positions: Array, removed: Array, dim: int) -> Array:
