@@ -13,7 +13,7 @@ if __name__ == "__main__":
     seconds, rmse = {}, []
     for workers in (1, 2):
         began = time.perf_counter()
-        rmse.append(locmds.run(square(0.1, trials=400_000), workers=workers).summary["rmse"])
+        rmse.append(locmds.run(square(0.1, trials=600_000), workers=workers).summary["rmse"])
         seconds[workers] = time.perf_counter() - began
     print(f"{seconds[1]:.1f} s and {seconds[2]:.1f} s: {seconds[1] / seconds[2]:.2f} times")
     print("The same RMSE:", np.array_equal(*rmse))

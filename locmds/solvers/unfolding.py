@@ -133,7 +133,7 @@ class _Repair:
         self.state = adopt(self.problem, self.state, other, better)
         moved = np.linalg.norm(self.here - here, axis=1) > 0.1 * self.layout.size
         self.stale |= widen(self.layout.links, moved, 2)
-        return np.asarray(excess * better)[0]
+        return np.asarray(excess[0] * better[0])
 
 
 def _grown(graph: Graph, positions: Array, removed: Array, dim: int) -> Array:
