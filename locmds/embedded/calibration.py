@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from locmds.solvers.locate import locate
 
 _METRES_PER_NS, _METRES_PER_TICK = 0.299792458, 4.6918e-3  # the tick is the DW1000's
 _MOST_UNKNOWNS = 2000
+_EXACT_STEPS = {"atol": 1e-12, "btol": 1e-12, "regularize": False}
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ def _range_offsets(
     network: Network, batch: Batch, device: Array, findings: list[str]
 ) -> tuple[Array, Array, Array]:
     from scipy.optimize import least_squares
+    from scipy.sparse import csr_array, hstack
 
     ranges, free, count = batch.readings["range"], batch.unknown, len(network.ids)
     if count + free.sum() > _MOST_UNKNOWNS:
@@ -62,8 +65,13 @@ def _range_offsets(
             f"calibrate takes up to {_MOST_UNKNOWNS:,} offsets and coordinates; use fewer epochs"
         )
     links, value, rows = ranges.links, ranges.value[0], np.arange(len(ranges.links))
-    shares = np.zeros((len(links), count))
-    np.add.at(shares, (rows[:, None], device[links]), 1)
+    shares = csr_array(
+        (np.ones(links.size), (rows.repeat(2), device[links].ravel())), (len(rows), count)
+    )
+    cells = (
+        rows.repeat(2 * batch.dim),
+        (links[:, :, None] * batch.dim + np.arange(batch.dim)).ravel(),
+    )
 
     def placed(x: Array) -> Array:
         positions: Array = batch.known[0].copy()
@@ -73,23 +81,18 @@ def _range_offsets(
     def misses(x: Array) -> Array:
         return np.asarray(predict(RANGE, links, placed(x)[None])[0] + shares @ x[:count] - value)
 
-    def jacobian(x: Array) -> Array:
-        slopes, by_node = (
-            gradient(RANGE, np.diff(placed(x)[links], axis=1)[:, 0], 0),
-            np.zeros((len(links), *free.shape)),
-        )
-        by_node[rows, links[:, 0]], by_node[rows, links[:, 1]] = -slopes, slopes
-        return np.hstack([shares, by_node[:, free]])
+    def jacobian(x: Array) -> Any:
+        slopes = gradient(RANGE, np.diff(placed(x)[links], axis=1)[:, 0], 0)
+        by_node = csr_array((np.hstack([-slopes, slopes]).ravel(), cells), (len(rows), free.size))
+        return hstack([shares, by_node[:, free.ravel()]], "csr")
 
-    fits = [
-        least_squares(misses, start, jacobian, max_nfev=60) for start in _starts(network, batch)
-    ]
-    fit = min(fits, key=lambda f: f.cost)
+    solve = partial(least_squares, misses, max_nfev=60, jac=jacobian, tr_options=_EXACT_STEPS)
+    fit = min(map(solve, _starts(network, batch)), key=lambda f: f.cost)
     scale = max(2 * float(np.median(np.abs(fit.fun))), 1e-2)
-    fit = least_squares(misses, fit.x, jacobian, loss="soft_l1", f_scale=2 * scale, max_nfev=60)
+    fit = solve(fit.x, loss="soft_l1", f_scale=2 * scale)
 
     matrix = jacobian(fit.x)
-    strengths, axes = np.linalg.eigh(matrix.T @ matrix)
+    strengths, axes = np.linalg.eigh((matrix.T @ matrix).toarray())
     firm = strengths > 1e-10 * strengths[-1]
     loose, spare = axes[:count, ~firm], len(links) - int(firm.sum())
     variance = (
@@ -103,9 +106,9 @@ def _range_offsets(
     offsets = fit.x[:count] - loose @ np.linalg.lstsq(loose, fit.x[:count], 1e-6)[0] * (
         np.abs(loose).max(initial=0) > 1e-6
     )
-    heard, split = shares.any(axis=0), np.abs(loose).max(axis=1, initial=0) > 1e-6
+    heard, split = shares.sum(axis=0) > 0, np.abs(loose).max(axis=1, initial=0) > 1e-6
     untold = np.abs(shares @ loose).max(axis=1, initial=0) > 1e-6
-    lost = shares[untold].any(axis=0)
+    lost = untold @ shares > 0
     if lost.any():
         names = listed(network.ids[k] for k in np.flatnonzero(lost))
         findings.append(

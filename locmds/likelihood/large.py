@@ -19,6 +19,25 @@ def pays(problem: Any) -> bool:
     return bool(np.bincount(layout.column_part).max() > max(3000, 0.5 * layout.free.size))
 
 
+def has_many_parts(problem: Any) -> bool:
+    """Whether it is one trial of many parts, such as epochs, that can be solved on their own."""
+    layout = problem.layout
+    if len(problem.weight) > 1 or layout.parts < 200:
+        return False
+    return bool(layout.movable[layout.ends[layout.free_offsets[layout.ends[:, 2]], 0]].all())
+
+
+def finish(problem: Any, state: Array, cost: Array, slow: Any, steps: int) -> tuple[Array, Array]:
+    """Go on with the slow parts (parts,) alone."""
+    layout = problem.layout
+    entries = np.append(slow, False)[None, layout.part_of]
+    rest = problem.around(layout.positions(entries)[0].any(axis=1))
+    state, own = rest.minimise(state, steps)
+    home = np.zeros(rest.layout.parts, int)
+    home[rest.layout.column_part] = layout.part_of[rest.layout.unknowns]
+    return state, np.where(slow, np.bincount(home, own[0], layout.parts), cost)
+
+
 def braced(problem: Any) -> Propose:
     """Its steps, with a spring on each range that a step swings too far for its tangent."""
     sprung, layout = replace(problem, spring=np.zeros(problem.weight.shape)), problem.layout

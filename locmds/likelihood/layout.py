@@ -37,6 +37,8 @@ class Layout:
         self.unknowns = np.flatnonzero(np.concatenate([free.ravel(), free_offsets]))
         count = len(self.unknowns)
         self.dense = count <= (64 if trials < 8 else 160)
+        # The trials in a tile: enough to hide Python's overhead, and few enough for the cache.
+        self.lanes = 1 if not self.dense else 128 if count > 8 else 1024
         self.column = np.full(free.size + len(free_offsets), -1)
         self.column[self.unknowns] = np.arange(count)
         coordinates = (self.links[:, :, None] * dim + np.arange(dim)).reshape(-1, 2 * dim)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from locmds.arrays import Array
+from locmds.arrays import Array, kernel
 from locmds.core.bounds import Bounds
 from locmds.likelihood import large, normal
 from locmds.likelihood.layout import Layout
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from locmds.numerics.sparse import SparseFactor
 
 UNUSED = np.empty((0, 0))
-LANES = 128
 _BY_TRIAL = ("target", "weight", "spring", "prior", "prior_weight")
 # Every unknown is held by this share of its node's stiffness, so that a free one shows up as a
 # huge variance and not as a failed factorisation.
@@ -93,7 +92,11 @@ class Problem:
             start, cost = large.descend(self, start, propose, steps)
             if cost is not None:
                 return start, cost
-        return levenberg.minimise(propose, start, layout.part_of, tolerance, floor, steps)
+        slow = np.zeros(layout.parts, bool) if large.has_many_parts(self) else None
+        state, cost = levenberg.minimise(
+            propose, start, layout.part_of, tolerance, floor, steps, slow
+        )
+        return large.finish(self, state, cost, slow, steps) if np.any(slow) else (state, cost)
 
     def around(self, chosen: Array) -> "Problem":
         """One trial in which only the chosen nodes (n,), and those within two links, may move."""
@@ -204,17 +207,12 @@ class Problem:
 
     def leverage(self, state: Array) -> Array:
         """How much of each reading (trials, m) the fit uses up. The rest is redundancy."""
-        jacobian, slots = self.jacobian(state), self.layout.slots
-        needed, place = np.unique(slots, return_inverse=True)
-        inverse = self.inverse(state, needed)[0]
-        variance = np.zeros(self.weight.shape)
-        for pair, (a, b) in enumerate(zip(*np.tril_indices(jacobian.shape[2]), strict=True)):
-            term = inverse[:, place[:, pair]] * jacobian[:, :, a] * jacobian[:, :, b]
-            variance += term if a == b else 2 * term
-        return np.clip(variance * self.weight, 0, 1)
+        inverse = self.inverse(state, np.arange(self.layout.diagonal[-1] + 1))[0]
+        variance = _quadratic_forms(self.jacobian(state), self.layout.structure.slots, inverse)
+        return np.asarray(np.clip(variance * self.weight, 0, 1))
 
     def _tiles(self, count: int) -> list[slice]:
-        width = LANES if self.layout.dense else 1
+        width = self.layout.lanes
         return [slice(first, first + width) for first in range(0, count, width)]
 
     def _factorise(
@@ -275,3 +273,20 @@ class Problem:
             cost[lanes], gain[lanes] = tile.cost.T, layout.sum_by_part(shares).T
             moved[lanes, layout.unknowns] += step.T
         return cost, gain, moved
+
+
+@kernel
+def _quadratic_forms(jacobian: Array, slots: Array, matrix: Array) -> Array:
+    """J M J' (trials, m) for each row's gradient J, with M stored by slot."""
+    forms = np.empty(jacobian.shape[:2])
+    for trial in range(len(jacobian)):
+        for row in range(len(slots)):
+            total, pair = 0.0, 0
+            for a in range(jacobian.shape[2]):
+                for b in range(a + 1):
+                    if slots[row, pair] >= 0:
+                        term = jacobian[trial, row, a] * jacobian[trial, row, b]
+                        total += (1 + (a != b)) * term * matrix[trial, slots[row, pair]]
+                    pair += 1
+            forms[trial, row] = total
+    return forms

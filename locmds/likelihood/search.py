@@ -229,8 +229,13 @@ def _move_nodes(
     sighted = np.zeros_like(height)
     if (angular := ~layout.ranging).any():
         sighted = layout.count_at_nodes((problem.weight > 0) & angular)
-        foldable &= layout.count_at_nodes((problem.weight > 0) & layout.angular) < 6
-        strained |= (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
+        bearings = layout.count_at_nodes((problem.weight > 0) & layout.angular)
+        foldable &= bearings < 6
+        doubtful = (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
+        if (doubtful & (bearings >= 4 * layout.dim)).any():  # so many that agree have one minimum
+            misfit = layout.count_at_nodes(problem.costs(state) * angular)
+            doubtful &= (bearings < 4 * layout.dim) | (misfit > sighted + 3 * np.sqrt(2 * sighted))
+        strained |= doubtful
     if problem.bounds:
         strained |= problem.trespass(state)[0].any(axis=2)
     linked = movable & (planes.ranges + sighted > 0)

@@ -15,12 +15,20 @@ _FIRST_DAMPING = 1e-3
 
 
 def minimise(
-    propose: Propose, start: Array, part_of: Array, tolerance: Array, floor: float, steps: int = 200
+    propose: Propose,
+    start: Array,
+    part_of: Array,
+    tolerance: Array,
+    floor: float,
+    steps: int = 200,
+    left: Array | None = None,
 ) -> tuple[Array, Array]:
     """The state (trials, s) at a local minimum, and its cost (trials, parts).
 
     `part_of` (s,) gives the part of each entry of the state, or -1 for a constant. A part is done
     when a step would gain less than its `tolerance` (parts,) times its cost, plus `floor`.
+
+    If `left` (parts,) is given, it stops once few parts are unfinished, and marks them there.
     """
     shape = len(start), len(tolerance)
     best, candidate = start.copy(), start.copy()
@@ -33,6 +41,9 @@ def minimise(
         progress = cost, damping, newton, done, setbacks
         trials = _advance(trials, proposal, progress, best, candidate, part_of, tolerance, floor)
         if not len(trials):
+            break
+        if left is not None and done.mean() > 0.85:
+            left[:] = ~done.all(axis=0)
             break
     return best, cost
 

@@ -28,6 +28,8 @@ def first_minimum(batch: Batch, problem: Problem, restarts: bool = True) -> tupl
     """The lowest minimum (state, cost) below the starts that suit the batch's readings."""
     batch = _for_starts(batch)
     linear = _from_bearings(batch)
+    if linear is not None and "range" not in batch.readings:
+        linear = np.where(np.isnan(linear), _scattered(batch), linear)
     if linear is not None and not np.isnan(linear).any():
         return problem.minimise(with_best_offsets(problem, state_of(batch, linear)))
     first, *others = _starts(batch, problem)
