@@ -11,6 +11,7 @@ from locmds.arrays import Array
 from locmds.core.bounds import Bounds
 from locmds.models.noise import NoiseLaw
 from locmds.models.signal import PathLoss
+from locmds.numerics.sums import sum_by
 from locmds.surfaces.base import Surface
 
 
@@ -96,6 +97,18 @@ class Batch:
                 return float(ranges[ranges.size // 2])
         anchors = self.known[0, self.is_anchor]
         return (0.7 * float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0) or 1.0
+
+    @cached_property
+    def sightings(self) -> Array:
+        """(trials, n): how many bearings of a node would tell it from its mirror image. Where its
+        height is sought, that takes an elevation as well as an azimuth."""
+        counts = np.zeros((2, self.trials, self.nodes))
+        for kind in self.readings.keys() & {"azimuth", "local_azimuth", "elevation"}:
+            readings = self.readings[kind]
+            for ends in readings.links.T:
+                counts[int(kind == "elevation")] += sum_by(ends, readings.present, self.nodes)
+        rises = self.unknown[:, 2:].any(axis=1) & (self.surface is None)
+        return np.asarray(np.where(rises, counts.min(axis=0), counts[0]))
 
     def with_origin(self) -> "Batch":
         """A batch without anchors, given a frame: its best-linked node is put at the origin, and

@@ -22,8 +22,7 @@ def may_fold(batch: Batch) -> bool:
     ranges = batch.readings.get("range")
     if ranges is None or (batch.surface and (batch.geodesic or not batch.surface.level)):
         return False
-    bearings = sum(r.present.sum(axis=1) for k, r in batch.readings.items() if "azimuth" in k)
-    if np.all(bearings >= 0.9 * ranges.present.sum(axis=1)):  # they tell a layout from its mirror
+    if len(batch.readings) > 1 and (batch.sightings < 3).mean() < 0.02:
         return False
     between = ~batch.is_anchor[ranges.links].any(axis=1)
     return bool(between.any()) and ranges.present.sum(axis=1).min() < batch.nodes**2 / 5

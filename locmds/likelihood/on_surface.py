@@ -1,5 +1,6 @@
 """Generalised MDS: the likelihood of nodes that lie on a surface."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -80,7 +81,7 @@ class SurfaceProblem(Problem):
         ends = np.hstack(self.layout.positions(state)[trial, self.layout.links[row].T])
         if along.shape not in self.memory:
             if len(self.memory) > 3:
-                self.memory.clear()
+                del self.memory[min(self.memory, key=math.prod)]
             self.memory[along.shape] = np.full((*along.shape, 13), np.nan)
         known = self.memory[along.shape][along]  # both ends, both gradients, and the length
         misses = np.abs(known[:, 12] - self.target[along, 0])
@@ -88,12 +89,19 @@ class SurfaceProblem(Problem):
             self.weight[along] ** -0.5, np.median(np.nan_to_num(misses)) if len(ends) else 0
         )
         stale = ~(np.linalg.norm(ends - known[:, :6], axis=1) <= 0.5 * noise)
-        if stale.any():
+        # A link that a wild step has stretched far past its reading is not worth a search.
+        chords = ends[:, 3:] - ends[:, :3]
+        lengths = np.linalg.norm(chords, axis=1)
+        wild = lengths > 2 * np.abs(self.target[along, 0]) + 3 * self.layout.size
+        wild &= ~self.layout.free_offsets[self.layout.ends[row, 2]]  # a clock may take up anything
+        if (stale := stale & ~wild).any():
             length, *gradients = self.surface.geodesics(ends[stale, :3], ends[stale, 3:])
             known[stale] = np.column_stack(
                 [ends[stale], *gradients, np.minimum(length, 1e6 * self.layout.size)]
             )
             self.memory[along.shape][along] = known
+        way = normalised(chords[wild])
+        known[wild] = np.column_stack([ends[wild], -way, way, lengths[wild]])
         length = known[:, 12] + np.vecdot(known[:, 6:12], ends - known[:, :6])
         return Geodesics(length, known[:, 6:9], known[:, 9:12])
 

@@ -76,12 +76,14 @@ def search(
     shape = layout.positions(state).shape
     rivals, earlier = Rivals.none(shape), earlier or Rivals.none(shape)
     trials, open_problem = np.arange(len(state)), problem
-    groupings, spacing = list(_groupings(problem, batch)), Spacing.of(problem, state, batch)
+    spacing = Spacing.of(problem, state, batch)
+    groupings = [_unless_sighted(group, batch) for group in _groupings(problem, batch)]
     improved = np.zeros(len(state), bool)
     for rounds_left in range(8, -1, -1):
         now, shape = state[trials], (len(trials), layout.nodes, layout.dim)
         found = _Moves(Rivals.none(shape), np.full(shape[:2], np.inf), np.full(shape, np.nan))
-        _move_nodes(open_problem, now, cost[trials], sought, spacing.take(trials), found)
+        bearings = batch.sightings[trials]
+        _move_nodes(open_problem, now, cost[trials], bearings, sought, spacing.take(trials), found)
         alone = found.rivals.position.copy()
         for group in groupings:
             _mirror_groups(open_problem, now, sought, group[trials], spacing.take(trials), found)
@@ -135,6 +137,8 @@ def _groupings(problem: Problem, batch: Batch) -> Iterator[Array]:
     layout, n = problem.layout, batch.nodes
     if batch.is_anchor[layout.links].any(axis=1).all():  # single nodes are tried on their own
         return
+    if batch.sightings[:, ~batch.is_anchor].min() >= 6:
+        return
     complete = len(layout.links) >= n * (n - 1) / 2 and problem.weight.all()
     if not complete or _anchors_are_flat(batch):
         yield connected_groups(layout.links, problem.weight, ~batch.is_anchor)
@@ -159,6 +163,15 @@ def _groupings(problem: Problem, batch: Batch) -> Iterator[Array]:
             yield label
 
 
+def _unless_sighted(group: Array, batch: Batch) -> Array:
+    """Without the groups whose many bearings no mirror image would keep."""
+    if not batch.sightings.any():
+        return group
+    label = (group + 1 + (group.max() + 2) * np.arange(len(group))[:, None]).ravel()
+    bearings, members = np.bincount(label, batch.sightings.ravel()), np.bincount(label)
+    return np.where((bearings >= 6 + 3 * members)[label].reshape(group.shape), -1, group)
+
+
 def _anchors_are_flat(batch: Batch) -> bool:
     """Whether, in any trial, they lie near enough to a line or plane to be worth mirroring in."""
     spread = batch.known[:, batch.is_anchor] - batch.middle
@@ -173,6 +186,8 @@ def _mirror_groups(
 ) -> None:
     """Mirror each group whose neighbours nearly share a line or plane."""
     layout = problem.layout
+    if group.max() < 0:
+        return
     planes = mirrors(problem, state, group)
     flat = planes.thickness < planes.pull * (0.2 * layout.size) ** 2
     if not flat.any():
@@ -212,7 +227,13 @@ def _mirror_groups(
 
 
 def _move_nodes(
-    problem: Problem, state: Array, cost: Array, sought: Array, spacing: Spacing, found: _Moves
+    problem: Problem,
+    state: Array,
+    cost: Array,
+    bearings: Array,
+    sought: Array,
+    spacing: Spacing,
+    found: _Moves,
 ) -> None:
     """Try other places for each node whose readings might allow one."""
     layout = problem.layout
@@ -229,7 +250,6 @@ def _move_nodes(
     sighted = np.zeros_like(height)
     if (angular := ~layout.ranging).any():
         sighted = layout.count_at_nodes((problem.weight > 0) & angular)
-        bearings = layout.count_at_nodes((problem.weight > 0) & layout.angular)
         foldable &= bearings < 6
         doubtful = (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
         if (doubtful & (bearings >= 4 * layout.dim)).any():  # so many that agree have one minimum

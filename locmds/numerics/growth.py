@@ -47,7 +47,8 @@ class Graph(NamedTuple):
     @property
     def reach(self) -> float:
         """A distance within which nodes nearly always have a link."""
-        return float(np.quantile(self.lengths[:: 1 + len(self.lengths) // 5000], 0.85))
+        sample = np.sort(self.lengths[:: 1 + len(self.lengths) // 5000])
+        return float(sample[round(0.85 * (len(sample) - 1))])
 
 
 def grow(graph: Graph, positions: Array, fixed: Array, repulsion: float) -> Array:

@@ -83,7 +83,7 @@ class MaximumLikelihood(Solver):
         wary = replace(wary, weight=wary.weight / room)
         earlier = Rivals(*(array[changed] for array in rivals)) if may_fold(batch) else None
         fit.state[changed], cost, again = search(
-            wary, fit.state[changed], fit.cost[changed] / room, batch, earlier
+            wary, fit.state[changed], fit.cost[changed] / room, batch.take(changed), earlier
         )
         fit.cost[changed] = cost * room
         rivals.position[changed], rivals.excess[changed] = again

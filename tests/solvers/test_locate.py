@@ -124,3 +124,21 @@ def test_without_anchors_the_shape_is_right(dim, kinds):
 def test_bad_networks_are_refused(arguments, message):
     with pytest.raises(locmds.InputError, match=message):
         locmds.Network(ANCHORS, [("A", "T")], **arguments)
+
+
+def test_azimuths_do_not_tell_above_from_below():
+    ceiling = np.column_stack([points(sources=8), np.full(12, 3.0)])
+    truth = np.vstack([ceiling, [[4.2, 5.1, 1.0]]])
+    links = np.column_stack([np.arange(12), np.full(12, 12)])
+    exact = readings(truth, links, np.zeros(13))
+    network = locmds.Network(
+        ceiling,
+        links,
+        range=exact["range"],
+        azimuth=exact["azimuth"],
+        range_sigma=0.05,
+        angle_sigma=0.05,
+    )
+    found = locmds.locate(network)
+    assert found.status[12] == "ambiguous"
+    assert sorted([found.positions[12, 2], found.other[12, 2]]) == pytest.approx([1, 5], abs=1e-3)
