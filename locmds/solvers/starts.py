@@ -9,6 +9,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.likelihood.build import as_ranges, likelihood, state_of, with_best_offsets
+from locmds.likelihood.crowding import may_fold
 from locmds.likelihood.nearby import LARGE
 from locmds.likelihood.problem import Problem
 from locmds.likelihood.search import keep_better
@@ -20,6 +21,7 @@ from locmds.solvers.edges import Pooling, edge_problem, solve_edges
 from locmds.solvers.headings import common_frame_edges
 from locmds.solvers.sparse_starts import sparse_map
 from locmds.solvers.surface_starts import by_candidates, plane_of_anchors, through_plane
+from locmds.solvers.unfolding import unfold
 
 Start = Callable[[Batch], Array]
 
@@ -97,7 +99,9 @@ def _starts(batch: Batch, problem: Problem) -> Iterator[Start]:
             if curved or attempt == 2:
                 yield partial(by_candidates, surface=surface, attempt=attempt)
             start = partial(sparse_map, attempt=attempt - dense) if attempt >= dense else _range_map
-            yield partial(through_plane, surface=surface, solve=partial(_planar, start=start))
+            # Folds are mended in the plane where that would take too long on the surface.
+            solve = partial(_planar, start=start, repair=batch.geodesic and not curved)
+            yield partial(through_plane, surface=surface, solve=solve)
         return
     complete = ranges.present.sum(axis=1).min() >= 0.9 * batch.nodes * (batch.nodes - 1) / 2
     if not between and batch.trials == 1 and 0 < batch.is_anchor.sum() <= 64:
@@ -127,9 +131,12 @@ def _plausible(batch: Batch, problem: Problem, state: Array, cost: Array) -> Arr
     )
 
 
-def _planar(batch: Batch, start: Start) -> Array:
+def _planar(batch: Batch, start: Start, repair: bool) -> Array:
     problem = likelihood(batch)
-    return problem.layout.positions(problem.minimise(state_of(batch, start(batch)))[0])
+    state, cost = problem.minimise(state_of(batch, start(batch)))
+    if repair and may_fold(batch):
+        state = unfold(batch, problem, state, cost)[0]
+    return problem.layout.positions(state)
 
 
 def _from_bearings(batch: Batch) -> Array | None:
