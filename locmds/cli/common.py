@@ -29,6 +29,14 @@ class Finite(click.FloatRange):
         return number
 
 
+POSITIVE = Finite(min=0, min_open=True)
+RANGE_UNITS = click.Choice(["m", "cm", "mm", "km", "ft"])
+
+
+def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
+
+
 def say(message: str) -> None:
     click.echo(message, err=True)
 

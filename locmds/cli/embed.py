@@ -9,7 +9,7 @@ import click
 from locmds.cli.common import (
     INPUT,
     OUTPUT,
-    Finite,
+    POSITIVE,
     announce_compiling,
     check_figures,
     keep_apart,
@@ -25,7 +25,7 @@ def _sphere(ctx: click.Context, param: click.Parameter, text: str | None) -> boo
     name, _, radius = (text or "sphere").partition(":")
     if name != "sphere":
         raise click.BadParameter("write sphere, or sphere:RADIUS")
-    return float(Finite(min=0, min_open=True).convert(radius, param, ctx)) if radius else bool(text)
+    return float(POSITIVE.convert(radius, param, ctx)) if radius else bool(text)
 
 
 @click.command()
@@ -45,7 +45,7 @@ def _sphere(ctx: click.Context, param: click.Parameter, text: str | None) -> boo
 @click.option("--weights", type=INPUT, help="A matrix of weights.")
 @click.option(
     "--power",
-    type=Finite(min=0, min_open=True),
+    type=POSITIVE,
     default=1.0,
     help="Raise the values to this power.",
 )

@@ -14,18 +14,18 @@ from locmds.cli.common import (
     INPUT,
     LOG_FORMATS,
     OUTPUT,
+    POSITIVE,
+    RANGE_UNITS,
     Finite,
     announce_compiling,
+    id_list,
     keep_apart,
     say,
 )
-from locmds.cli.locate import id_list
 from locmds.errors import InputError, listed
 
 if TYPE_CHECKING:
     from locmds.io.places import Places
-
-_POSITIVE = Finite(min=0, min_open=True)
 
 
 def _locator_options(command: Any) -> Any:
@@ -109,8 +109,8 @@ def plan(scenario: Path, out: Path, add: int, overwrite: bool) -> None:
 @click.option("--nodes", type=INPUT, help="The known positions. Other nodes are surveyed too.")
 @click.option("--out", type=OUTPUT, help="File for the calibration.  [default: standard output]")
 @click.option("--format", "log_format", type=LOG_FORMATS, help="The measurements are a device log.")
-@click.option("--range-sigma", type=_POSITIVE, help="Metres.")
-@click.option("--range-unit", type=click.Choice(["m", "cm", "mm", "km", "ft"]))
+@click.option("--range-sigma", type=POSITIVE, help="Metres.")
+@click.option("--range-unit", type=RANGE_UNITS)
 @click.option(
     "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
 )
@@ -137,8 +137,8 @@ def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **option
 @click.option("--nodes", type=INPUT, help="The anchors. A dwm1001 log carries its own.")
 @click.option("--format", "log_format", type=LOG_FORMATS, required=True)
 @click.option("--output", type=click.Choice(["csv", "jsonl"]), default="csv", show_default=True)
-@click.option("--range-sigma", type=_POSITIVE, default=0.1, show_default=True, help="Metres.")
-@click.option("--angle-sigma", type=_POSITIVE, default=5.0, show_default=True, help="Degrees.")
+@click.option("--range-sigma", type=POSITIVE, default=0.1, show_default=True, help="Metres.")
+@click.option("--angle-sigma", type=POSITIVE, default=5.0, show_default=True, help="Degrees.")
 @_locator_options
 def stream(
     nodes: Path | None,
@@ -179,7 +179,7 @@ def stream(
 
 @click.command("export-c")
 @click.option("--nodes", type=INPUT, required=True, help="The anchors, in the order of the ranges.")
-@click.option("--range-sigma", type=_POSITIVE, required=True, help="Metres.")
+@click.option("--range-sigma", type=POSITIVE, required=True, help="Metres.")
 @click.option("--out", type=FOLDER, required=True)
 @click.option("--tag", help="The device that will run it, for its offset in the calibration.")
 @_locator_options

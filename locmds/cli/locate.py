@@ -12,9 +12,12 @@ from locmds.cli.common import (
     INPUT,
     LOG_FORMATS,
     OUTPUT,
+    POSITIVE,
+    RANGE_UNITS,
     Finite,
     announce_compiling,
     check_figures,
+    id_list,
     keep_apart,
     say,
     show_progress,
@@ -26,18 +29,12 @@ if TYPE_CHECKING:
     from locmds.core.network import Network
     from locmds.io.places import Places
 
-_POSITIVE = Finite(min=0, min_open=True)
-
 
 def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, str]:
     pairs = [item.partition("=") for item in text.split(",")] if text else []
     if not all(ours and theirs for ours, _, theirs in pairs):
         raise click.BadParameter("write it as from=node,to=anchor,range=dist")
     return {ours.strip().lower(): theirs for ours, _, theirs in pairs}
-
-
-def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
-    return [name.strip() for name in text.split(",")] if text else None
 
 
 @click.command()
@@ -65,8 +62,8 @@ def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
 )
 @click.option("--anchor-sigma", type=Finite(min=0), help="Of each coordinate of an anchor.")
 @click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]")
-@click.option("--rss-exponent", type=_POSITIVE, help="Of the path loss.  [default: fitted]")
-@click.option("--range-unit", type=click.Choice(["m", "cm", "mm", "km", "ft"]))
+@click.option("--rss-exponent", type=POSITIVE, help="Of the path loss.  [default: fitted]")
+@click.option("--range-unit", type=RANGE_UNITS)
 @click.option("--angle-unit", type=click.Choice(["deg", "rad"]))
 @click.option(
     "--angles",
@@ -85,12 +82,12 @@ def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
 @click.option("--z-min", type=Finite(), help="No node is lower.")
 @click.option("--z-max", type=Finite(), help="No node is higher.")
 @click.option("--inside", help="A WKT polygon that holds every node.")
-@click.option("--link-radius", type=_POSITIVE, help="Nodes nearer than this always have a link.")
+@click.option("--link-radius", type=POSITIVE, help="Nodes nearer than this always have a link.")
 @click.option(
     "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
 )
 @click.option("--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS.")
-@click.option("--cell-size", type=_POSITIVE, help="Of a surface that is a plain .npy array.")
+@click.option("--cell-size", type=POSITIVE, help="Of a surface that is a plain .npy array.")
 @click.option(
     "--range-path",
     type=click.Choice(["straight", "geodesic"]),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from locmds.embedding.dissimilarities import Dissimilarities
 from locmds.embedding.result import Embedding
 from locmds.errors import InputError, suggestion
 from locmds.io.tables import Sheet, Table, from_cell, is_comment, is_gap, is_number, read_sheet
-from locmds.io.text import PathLike, naming
+from locmds.io.text import PathLike, naming, uncollected
 from locmds.limits import check_memory
 
 Rows = list[tuple[int, list[str]]]
 
 
+@uncollected()
 def read_matrix(path: PathLike) -> Dissimilarities:
     """Dissimilarities for `embed`, from text, .xlsx or .npy."""
     with naming(path):
@@ -93,11 +95,9 @@ def _pairs(sheet: Sheet, rows: Rows, width: int) -> Dissimilarities:
     numbers = [
         sheet.numbers([[*row, "", ""][c] for _, row in rows], place) for c in (2, 3)[: 1 + weighted]
     ]
-    pairs = [
-        (from_cell(row[0]), from_cell(row[1]), *values)
-        for (_, row), *values in zip(rows, *numbers, strict=True)
-    ]
-    return forms.from_pairs(pairs, place)
+    label = cache(from_cell)
+    ends = ([label(row[end]) for _, row in rows] for end in (0, 1))
+    return forms.from_pairs(list(zip(*ends, *(n.tolist() for n in numbers), strict=True)), place)
 
 
 def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarities:
@@ -165,6 +165,7 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
     return forms.from_square(square, labels, columns)
 
 
+@uncollected()
 def read_features(path: PathLike) -> tuple[list[str], dict[str, Array]]:
     """Row labels, and columns by name. The first column labels the rows if its title is empty or
     `id`, or if it is text that never repeats."""

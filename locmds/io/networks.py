@@ -15,7 +15,7 @@ from locmds.io.calibrations import read_corrections
 from locmds.io.logs import FORMATS, LogReader
 from locmds.io.places import PLACE_COLUMNS, Places, read_places
 from locmds.io.tables import Table, from_cell
-from locmds.io.text import PathLike, naming
+from locmds.io.text import PathLike, naming, uncollected
 from locmds.io.units import ANGLES, DECIBELS, LENGTHS, in_si, unit_of
 
 _COLUMNS = ("from", "to", "ref", "epoch", *KINDS, *dict.fromkeys(SIGMA_OF.values()))
@@ -32,6 +32,7 @@ _WORDS = {
 }
 
 
+@uncollected()
 def read_network(
     measurements: PathLike,
     nodes: PathLike | None = None,

@@ -10,7 +10,7 @@ from locmds.arrays import Array
 from locmds.core.estimate import Estimate
 from locmds.errors import InputError
 from locmds.io.tables import Table
-from locmds.io.text import PathLike
+from locmds.io.text import PathLike, uncollected
 from locmds.io.units import ANGLES, LENGTHS, in_si
 
 PLACE_COLUMNS = ("id", "x", "y", "z", "lat", "lon", "alt", "heading", "sigma", "epoch")
@@ -42,6 +42,7 @@ class Places:
         }
 
 
+@uncollected()
 def read_places(
     path: PathLike,
     columns: Mapping[str, str] | None = None,

@@ -99,16 +99,16 @@ def _text_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
 
 
 def _workbook_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
-    from openpyxl import load_workbook
+    from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = load_workbook(path, read_only=True, data_only=True)
-        rows = [
-            ["" if cell is None else str(cell) for cell in row] for row in book.worksheets[0].values
-        ]
-        book.close()
-    except Exception as error:  # openpyxl lets zip, XML and key errors through
+        check_limit("bytes of table", Path(path).stat().st_size, path)
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+            cells = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+    except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot read the workbook: {error}") from None
+    # A workbook has no integers: the id 7 is stored as 7.0.
+    rows = ([c if type(c) is str else str(c).removesuffix(".0") for c in row] for row in cells)
     return enumerate(rows, 1), "\t"
 
 

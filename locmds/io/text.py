@@ -1,5 +1,6 @@
 """Files as text, and output that is never left half written."""
 
+import gc
 import os
 import tempfile
 from collections.abc import Iterator
@@ -26,6 +27,18 @@ def read_text(path: PathLike, limit: str) -> str:
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: this is not text; save it as UTF-8")
     return str(text)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the cycle collector. Its passes over a growing list of rows double a reader's time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

@@ -11,11 +11,12 @@ from typing import Any
 import yaml
 
 from locmds.errors import InputError
-from locmds.io.text import PathLike, read_text
+from locmds.io.text import PathLike, read_text, uncollected
 from locmds.limits import check_limit
 
 KeyPath = tuple[str | int, ...]
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_PLAIN_TAG = re.compile(r"tag:yaml.org,2002:\w+")
 _FLOAT = re.compile(r"[-+]?(\.\d+|\d[\d_]*\.?\d*)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -32,12 +33,12 @@ class Document:
         return f"{self.name}, line {self.lines[path]}" if path in self.lines else self.name
 
 
+@uncollected()
 def read_yaml(path: PathLike) -> Document:
     text, document = read_text(path, "bytes of YAML"), Document(str(path), None)
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
-    except RecursionError:
-        raise InputError(f"{path}: the YAML is nested too deeply") from None
+        _check_nesting(text, path)
+        root = yaml.compose(text, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         since = (
@@ -57,13 +58,24 @@ def read_yaml(path: PathLike) -> Document:
     return document
 
 
+def _check_nesting(text: str, path: PathLike) -> None:
+    """Before the tree is built, since libyaml's recursion has no limit but the stack."""
+    depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            check_limit("levels of YAML nesting", depth, path)
+            depth += 1
+
+
 def _plain(
     node: yaml.Node, path: KeyPath, document: Document, count: list[int], depth: int = 0
 ) -> Any:
     count[0] += 1
     check_limit("YAML values, with aliases expanded", count[0], document.name)
     check_limit("levels of YAML nesting", depth, document.name)
-    if not re.fullmatch(r"tag:yaml.org,2002:\w+", node.tag):
+    if not _PLAIN_TAG.fullmatch(node.tag):
         raise InputError(f"{document.place(path)}: the tag {node.tag} is not allowed; remove it")
     if isinstance(node, yaml.ScalarNode):
         return node.value if node.style else _scalar(node.value)

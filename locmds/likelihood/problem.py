@@ -207,7 +207,7 @@ class Problem:
 
     def leverage(self, state: Array) -> Array:
         """How much of each reading (trials, m) the fit uses up. The rest is redundancy."""
-        inverse = self.inverse(state, np.arange(self.layout.diagonal[-1] + 1))[0]
+        inverse = self.inverse(state, np.arange(self.layout.slot_count))[0]
         variance = _quadratic_forms(self.jacobian(state), self.layout.structure.slots, inverse)
         return np.asarray(np.clip(variance * self.weight, 0, 1))
 
@@ -221,7 +221,7 @@ class Problem:
         """The damped normal equations of one tile, and the stiffness of each unknown's node."""
         layout = self.layout
         at = state[trials].T.copy()
-        sizes = layout.diagonal[-1] + 1, len(layout.unknowns), layout.parts
+        sizes = layout.slot_count, len(layout.unknowns), layout.parts
         matrix, pull, cost = tile = normal.Tile(*(np.zeros((n, len(trials))) for n in sizes))
         curved = newton[trials].T.astype(float, order="C")
         data = self.target, self.weight, self.spring, self.cap

@@ -15,6 +15,7 @@ from locmds.plot.labels import label_points
 from locmds.plot.style import COLOURS, styled
 
 _MOST_LINKS, _MOST_ELLIPSES, _MOST_NAMES = 30_000, 3_000, 50
+_MOST_INK = 1000  # widths of the figure, in lines; more would only make it grey
 LOOKS = {
     Status.UNIQUE: ("estimate", "o", COLOURS[0]),
     Status.AMBIGUOUS: ("ambiguous", "s", COLOURS[4]),
@@ -45,10 +46,8 @@ def plot_network(
     """The plan, and for a 3-D network the view from the side as well."""
     dim = view.positions.shape[1]
     shown = [view.positions, *([view.truth] if view.truth is not None else [])]
-    extent = [np.ptp(np.nan_to_num(p - np.fmin.reduce(p)), axis=0) for p in shown]
-    width, depth, height = (
-        max([e[a] for e in extent if a < len(e)], default=0) + 1e-9 for a in range(3)
-    )
+    extent = [_extent(points) for points in shown]
+    width, depth, height = (max([e[a] for e in extent if a < len(e)], default=1) for a in range(3))
     shapes = [float(np.clip(side / width, 0.3, 1.3)) for side in (depth, height)[: dim - 1]]
     figure = Figure((5.6, 4.9 * sum(shapes) + 0.6 * dim))
     panels = figure.subplots(dim - 1, squeeze=False, height_ratios=shapes).ravel()
@@ -72,6 +71,10 @@ def plot_network(
     return figure
 
 
+def _extent(points: Array) -> Array:
+    return np.asarray(np.ptp(np.nan_to_num(points - np.fmin.reduce(points)), axis=0) + 1e-9)
+
+
 def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
     at, crowded = view.positions[:, pair], len(view.positions) > 2000
     size = float(np.clip(60 / np.sqrt(len(at)), 0.6, 3.5))
@@ -79,7 +82,10 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
     truth = None if view.truth is None or pair[1] >= view.truth.shape[1] else view.truth[:, pair]
     ends = at if truth is None else np.where(np.isnan(at), truth, at)
     links = np.unique(np.sort(view.links) @ [len(at), 1])
-    first, second = np.divmod(links[:: len(links) // _MOST_LINKS + 1], len(at))
+    first, second = np.divmod(links, len(at))
+    ink = np.nansum(np.abs(ends[first] - ends[second])) / (_extent(ends).max())
+    every = int(max(len(links) / _MOST_LINKS, ink / _MOST_INK)) + 1
+    first, second = first[::every], second[::every]
     _segments(
         axes,
         ends[first],

@@ -67,7 +67,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     return record | {"versions": {}}
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Quotes text that starts like a number, since we read more forms of number than PyYAML."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
