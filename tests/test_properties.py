@@ -12,7 +12,9 @@ from networks import ROOT
 from test_embedded import DWM1001, LOGS
 
 import locmds
+from locmds.embedding.features import from_features
 from locmds.io.logs import LogReader
+from locmds.io.matrices import read_features
 from locmds.io.scenarios import read_scenario
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -65,12 +67,26 @@ def test_table_reader(tmp_path, text):
 @given(damaged(",a,b,c\na,0,3,4\nb,3,0,5\nc,4,5,0\n"))
 @example(text=",\t,3,0,5\nc,4,5,0\n")
 @example(text=",c,;")
+@example(text="b b\n3\n\n3,")
+@example(text="\x1f03; ,5\n\n\n1!")
+@example(text="Y ,\t\t\nB 0 \n")
 def test_matrix_reader(tmp_path, text):
     (tmp_path / "m.csv").write_text(text, "utf-8")
     with suppress(locmds.InputError):
         assert np.isfinite(
             locmds.embed(locmds.read_matrix(tmp_path / "m.csv"), starts=1).positions
         ).all()
+
+
+@seeded
+@given(damaged("id,u,v,kind\na,1,2,x\nb,3,,y\nc,4,5,x\n"))
+@example(text="id,u,a,,\n")
+@example(text=",12,4,4,x\n")
+def test_features_reader(tmp_path, text):
+    (tmp_path / "f.csv").write_text(text, "utf-8")
+    with suppress(locmds.InputError):
+        labels, columns = read_features(tmp_path / "f.csv")
+        assert from_features(columns, "gower", labels).matrix.shape == (len(labels),) * 2
 
 
 @pytest.mark.parametrize(

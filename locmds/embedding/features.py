@@ -17,6 +17,8 @@ def from_features(table: Any, metric: str, labels: Sequence[Any] | None = None) 
         labels = list(table.index)
     columns = columns_of(table)
     n = len(next(iter(columns.values()), []))
+    if n < 2:
+        raise InputError("a table of features needs two rows or more, and a column of values")
     check_memory(8 * n * n * (4 if metric == "gower" else 1.2), f"the distances between {n:,} rows")
     matrix = distances_between(columns, columns, metric, labels)
     np.fill_diagonal(matrix, 0)

@@ -113,7 +113,7 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
     count, width = 1 + len(values), max(len(top), 1 + max(map(len, values)))
     worded = any(not is_number(cell) and not is_gap(cell) for cell in top[1:])
     corner_is_value = is_number(top[0]) and (
-        not float(top[0].replace(",", ".")) or not any(top[1:])
+        not float(top[0].strip().replace(",", ".")) or not any(top[1:])
     )
     short_header = (
         count == width
@@ -149,6 +149,8 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
                 f"{sheet.name}, line {line}: more values than the {len(columns)} labels above"
             )
     values, labels = [row[: len(columns)] for row in values], labels or columns
+    if not columns:
+        raise InputError(f"{sheet.name}, line {top_line}: the header has no labels")
     if columns[1:] == labels[:-1] and columns[0] not in labels:  # as R prints a dist
         columns = labels = [columns[0], *labels]
         values.insert(0, np.empty(0))
@@ -158,6 +160,8 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
             f"{len(labels)} rows but {len(columns)} columns; '{odd}' is not once in each. "
             "For a table of features, give --metric."
         )
+    if len(values) != len(labels):
+        raise InputError(f"{len(values)} rows of values under {len(labels)} labels")
     sizes = [len(row) for row in values]
     square, upper = forms.blank(len(labels)), sizes == list(range(sizes[0], sizes[-1] - 1, -1))
     for target, size, numbers in zip(square, sizes, values, strict=True):

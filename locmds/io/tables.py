@@ -103,8 +103,9 @@ def _workbook_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str
 
     try:
         check_limit("bytes of table", Path(path).stat().st_size, path)
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            cells = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+        with CalamineWorkbook.from_path(path) as book:
+            sheet = book.get_sheet_by_index(0, load_merged_cells=False)
+            cells = sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot read the workbook: {error}") from None
     # A workbook has no integers: the id 7 is stored as 7.0.

@@ -37,7 +37,7 @@ class Document:
 def read_yaml(path: PathLike) -> Document:
     text, document = read_text(path, "bytes of YAML"), Document(str(path), None)
     try:
-        _check_nesting(text, path)
+        _check_size(text, path)
         root = yaml.compose(text, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -54,26 +54,27 @@ def read_yaml(path: PathLike) -> Document:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     if root is not None:
         document.lines[()] = root.start_mark.line + 1
-        document.data = _plain(root, (), document, [0])
+        document.data = _plain(root, (), document)
     return document
 
 
-def _check_nesting(text: str, path: PathLike) -> None:
-    """Before the tree is built, since libyaml's recursion has no limit but the stack."""
-    depth = 0
+def _check_size(text: str, path: PathLike) -> None:
+    """Before the tree is built, which takes far longer, and recurses without a limit."""
+    count, opened, sizes = 0, list[tuple[str | None, int]](), dict[str | None, int]()
     for event in yaml.parse(text, yaml.CSafeLoader):
         if isinstance(event, yaml.CollectionEndEvent):
-            depth -= 1
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
         elif isinstance(event, yaml.CollectionStartEvent):
-            check_limit("levels of YAML nesting", depth, path)
-            depth += 1
+            check_limit("levels of YAML nesting", len(opened), path)
+            opened.append((event.anchor, count))
+            count += 1
+        elif isinstance(event, yaml.NodeEvent):
+            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            check_limit("YAML values, with aliases expanded", count, path)
 
 
-def _plain(
-    node: yaml.Node, path: KeyPath, document: Document, count: list[int], depth: int = 0
-) -> Any:
-    count[0] += 1
-    check_limit("YAML values, with aliases expanded", count[0], document.name)
+def _plain(node: yaml.Node, path: KeyPath, document: Document, depth: int = 0) -> Any:
     check_limit("levels of YAML nesting", depth, document.name)
     if not _PLAIN_TAG.fullmatch(node.tag):
         raise InputError(f"{document.place(path)}: the tag {node.tag} is not allowed; remove it")
@@ -82,7 +83,7 @@ def _plain(
     if isinstance(node, yaml.SequenceNode):
         for k, item in enumerate(node.value):
             document.lines[*path, k] = item.start_mark.line + 1
-        return [_plain(v, (*path, k), document, count, depth + 1) for k, v in enumerate(node.value)]
+        return [_plain(v, (*path, k), document, depth + 1) for k, v in enumerate(node.value)]
     merged: dict[str, Any] = {}
     own: dict[str, Any] = {}
     for key, value in node.value:
@@ -95,7 +96,7 @@ def _plain(
                 f"{document.lines[here]}. Remove one of the two."
             )
         document.lines[here] = line
-        content = _plain(value, here, document, count, depth + 1)
+        content = _plain(value, here, document, depth + 1)
         if key.value == "<<" and isinstance(content, dict):
             merged |= content
         else:

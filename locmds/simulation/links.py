@@ -3,6 +3,7 @@
 import numpy as np
 
 from locmds.arrays import Array, kernel
+from locmds.limits import check_limit
 from locmds.simulation.deployment import Site
 from locmds.simulation.scenario import Links
 
@@ -21,6 +22,10 @@ def candidate_pairs(rule: Links, positions: Array) -> tuple[Array, Array]:
     points = np.column_stack([positions.reshape(trials * n, -1), apart])
     tree, reach = KDTree(points), min(rule.radius or reach, reach)
     if rule.nearest is None:
+        if n > 10_000:  # nodes may cluster, so this cannot be known from the scenario
+            sample = points[:: n // 1000]
+            heard = tree.query_ball_point(sample, reach, return_length=True).mean()
+            check_limit("readings", n * heard / 2, "links.radius")
         found = tree.query_pairs(reach, output_type="ndarray")
     else:
         distance, other = tree.query(points, min(rule.nearest + 1, n))
