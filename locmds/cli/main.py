@@ -1,7 +1,7 @@
 """The `locmds` command."""
 
-import errno
 import io
+import os
 import sys
 from typing import Any
 
@@ -11,6 +11,7 @@ from locmds import __version__
 from locmds.cli.common import say
 from locmds.cli.embed import embed
 from locmds.cli.embedded import calibrate, export_c, plan, stream
+from locmds.cli.interrupts import ending_on_interrupt
 from locmds.cli.locate import locate
 from locmds.cli.match import match
 from locmds.cli.study import examples, run, simulate
@@ -19,19 +20,23 @@ from locmds.errors import InputError
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with ending_on_interrupt():
             return super().invoke(ctx)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """click itself ends quietly on a closed pipe."""
+        try:
+            return super().main(*args, **kwargs)
         except InputError as error:
             cause = str(error)
         except MemoryError:
             cause = "this input needs more memory than the machine has."
         except OSError as error:
-            if error.errno == errno.EPIPE:
-                raise  # click ends quietly on a closed pipe
             cause = f"{error.filename or 'cannot write'}: {error.strerror or error}"
-        except KeyboardInterrupt:
-            say("Interrupted.")
-            raise SystemExit(130) from None
+            try:
+                sys.stdout.flush()
+            except OSError:  # or Python would try again on its way out
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         say(f"Error: {cause}")
         raise SystemExit(2)
 

@@ -231,6 +231,7 @@ def write_table(path: PathLike | None, columns: Mapping[str, Any]) -> None:
     """Write CSV to a file, whole or not at all, or to standard output."""
     if path is None:
         _write(sys.stdout, columns)
+        sys.stdout.flush()
         return
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         _write(file, columns)

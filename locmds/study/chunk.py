@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -77,18 +76,29 @@ def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) 
     """Solve the batch at once if that works, and otherwise find out which trials fail."""
     began, failures = time.perf_counter(), {}
     if together and batch.trials > 1:
-        with suppress(Exception):
+        try:
             return Outcome(solve(batch), {}, time.perf_counter() - began)
+        except Exception as error:
+            _pass_on_interrupt(error)
     whole = Estimates.bare(np.full(batch.known.shape, np.nan))
     for trial in range(batch.trials):
         try:
             one = solve(batch.take(slice(trial, trial + 1)))
         except Exception as error:  # a solver may raise anything; the trial is counted as failed
+            _pass_on_interrupt(error)
             failures[trial] = f"{type(error).__name__}: {error}"
             continue
         for name in vars(one).keys() - {"fit"}:
             getattr(whole, name)[trial] = getattr(one, name)[0]
     return Outcome(whole, failures, time.perf_counter() - began)
+
+
+def _pass_on_interrupt(error: BaseException | None) -> None:
+    """numba wraps a Ctrl-C in other errors. It must not be saved as a trial that failed."""
+    while error is not None:
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        error = error.__cause__ or error.__context__
 
 
 def _score(scene: Scene, outcome: Outcome, bound: Array, first_trial: int) -> Score:

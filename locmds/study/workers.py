@@ -1,10 +1,13 @@
 """Score chunks here, on this machine's cores or on a Dask cluster. Results come back in order."""
 
 import pickle
+import signal
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -39,7 +42,22 @@ def score_all(
         from joblib import Parallel, delayed
 
         calls = (delayed(_score_parcel)(*parcel) for parcel in _parcels(tasks[done:]))
-        yield from Parallel(workers or -1, return_as="generator")(calls)
+        with _deaf_children():
+            results = Parallel(workers or -1, return_as="generator")(calls)
+        yield from results
+
+
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """Processes started meanwhile leave Ctrl-C to us, and print no tracebacks of their own."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 def _parcels(tasks: Sequence[Task]) -> Iterator[tuple[bytes, bytes, range]]:
