@@ -233,6 +233,8 @@ def _wide(
             _reading(table, name, kind, chosen, no_signal)
         )
     row, column = np.nonzero(np.any([~np.isnan(values) for values in cells.values()], axis=0))
+    if not len(row):
+        raise InputError(f"{table.place()}: there are no readings under this header")
     tags = table.texts("id") if "id" in table else ["tag"] * count
     epochs = table.texts("epoch") if "epoch" in table else [str(k) for k in range(count)]
     return {kind: values[row, column] for kind, values in cells.items()} | {

@@ -105,12 +105,17 @@ def _workbook_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str
         check_limit("bytes of table", Path(path).stat().st_size, path)
         with CalamineWorkbook.from_path(path) as book:
             sheet = book.get_sheet_by_index(0, load_merged_cells=False)
-            cells = sheet.to_python(skip_empty_area=False)
+            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot read the workbook: {error}") from None
-    # A workbook has no integers: the id 7 is stored as 7.0.
-    rows = ([c if type(c) is str else str(c).removesuffix(".0") for c in row] for row in cells)
-    return enumerate(rows, 1), "\t"
+    return enumerate((list(map(_as_shown, row)) for row in cells), 1), "\t"
+
+
+def _as_shown(cell: Any) -> str:
+    """A workbook stores the id 7 as 7.0, and an error as an object with a value such as #REF!."""
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell))
 
 
 def is_number(cell: str) -> bool:

@@ -3,6 +3,8 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+import locmds
+
 NODES = "id,x,y\n007,0,0\nNA,10,0\nKüche,0,10\n"
 RANGES = "from,to,range\n007,T,5\nNA,T,8.0622577\nKüche,T,6.7082039\n"
 LOCATE = "locate m.csv --nodes n.csv"
@@ -42,6 +44,17 @@ def test_workbook(cli):
     assert position(cli("locate m.xlsx --nodes n.csv", n_csv=NODES)) == pytest.approx(
         (3, 4), abs=1e-6
     )
+
+
+def test_a_workbook_keeps_numeric_ids_and_shows_its_errors(cli):
+    book = openpyxl.Workbook()
+    for row in (["from", "to", "range"], ["007", 12, 5]):
+        book.active.append(row)
+    book.save("m.xlsx")
+    assert locmds.read_network("m.xlsx").ids == ["007", "12"]
+    book.active["C2"] = "#REF!"
+    book.save("m.xlsx")
+    assert "line 2, column range: '#REF!'" in cli("locate m.xlsx", 2).stderr
 
 
 def test_options_for_names_units_and_compass_angles(cli):
