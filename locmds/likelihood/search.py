@@ -251,7 +251,7 @@ def _move_nodes(
     if (angular := ~layout.ranging).any():
         sighted = layout.count_at_nodes((problem.weight > 0) & angular)
         foldable &= bearings < 6
-        doubtful = (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
+        doubtful = movable & (sighted > 0) & (np.minimum(sighted, planes.ranges) < 3 * layout.dim)
         if (doubtful & (bearings >= 4 * layout.dim)).any():  # so many that agree have one minimum
             misfit = layout.count_at_nodes(problem.costs(state) * angular)
             doubtful &= (bearings < 4 * layout.dim) | (misfit > sighted + 3 * np.sqrt(2 * sighted))
