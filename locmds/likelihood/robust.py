@@ -1,7 +1,6 @@
 """The noise fit as a whole: Gaussian where that holds, and a mixture where it does not."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -11,13 +10,17 @@ from locmds.likelihood.build import noise_laws, spans
 from locmds.likelihood.noise_fit import Fit, NoiseFit
 from locmds.likelihood.normal import CAP, capped
 from locmds.likelihood.offsets import Offsets
+from locmds.likelihood.outliers import (
+    Loss,
+    least_capped,
+    rescue_nodes,
+    robust_descent,
+    robust_scale,
+)
 from locmds.likelihood.problem import Problem
-from locmds.likelihood.search import scattered_starts
-from locmds.likelihood.single_node import solve_alone
 from locmds.likelihood.statistics import chi_square_limit, spare_rows, t_limit
 from locmds.models.noise import depends_on_distance
 
-Loss = Literal["auto", "squared", "huber", "cauchy"]
 SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
 
 
@@ -38,7 +41,7 @@ def fit_noise(
         gaussian.settle(30)
         fit = gaussian.result()
     if loss in ("huber", "cauchy"):
-        weighed, state, cost, scale = _robust_descent(fit.problem, fit.state, batch, loss, 30)
+        weighed, state, cost, scale = robust_descent(fit.problem, fit.state, batch, loss, 30)
         trust = weighed.weight * scale / (fit.problem.weight + 1e-300)
         fit = replace(fit, problem=weighed, state=state, cost=cost, trust=trust)
     elif loss == "auto" and len(dirty := np.flatnonzero(_looks_dirty(batch, fit, gaussian))):
@@ -105,16 +108,21 @@ def _fit_mixture(batch: Batch, problem: Problem, state: Array, ready: bool) -> F
     if "rss" in batch.readings:
         fit.settle(8)
     weighed = fit.problem
-    if ready:
-        fit.state, scale = state, _scale(batch, weighed, weighed.costs(state), True)
-    else:
-        _, fit.state, _, scale = _robust_descent(weighed, fit.state, batch, "auto", rounds=8)
-        fit.state = _rescue_nodes(batch, replace(weighed, weight=weighed.weight / scale), fit.state)
+    by_cap = ready or (weighed.layout.ranging.all() and not batch.surface)
+    if not ready:
+        _, fit.state, _, scale = robust_descent(weighed, fit.state, batch, "auto", rounds=8)
+        scaled = replace(weighed, weight=weighed.weight / scale)
+        if by_cap:
+            fit.state = least_capped(batch, scaled, fit.state, state)
+        else:
+            fit.state = rescue_nodes(batch, scaled, fit.state)
     misses = weighed.residuals(fit.state)
-    fit.problem = replace(weighed, weight=weighed.weight / (scale + weighed.weight * misses**2 / 6))
-    if ready:
+    if by_cap:
+        scale = robust_scale(batch, weighed, weighed.costs(fit.state), True)
         trust = capped(weighed.weight / scale, misses, CAP) ** 3
-        fit.problem = replace(weighed, weight=weighed.weight / scale * trust)
+    else:
+        trust = 1 / (1 + weighed.weight / scale * misses**2 / 6)
+    fit.problem = replace(weighed, weight=weighed.weight / scale * trust)
     for kind, law in fit.laws.items():
         span = fit.spans[kind]
         if law.most_extra:
@@ -129,61 +137,6 @@ def _fit_mixture(batch: Batch, problem: Problem, state: Array, ready: bool) -> F
         if (unsupported := _unsupported(batch, fit)).any():
             fit.restore(unsupported)
     return fit.result()
-
-
-def _robust_descent(
-    problem: Problem, state: Array, batch: Batch, loss: Loss, rounds: int
-) -> tuple[Problem, Array, Array, Array]:
-    """Reweighted least squares. Also returns each row's variance over the one that it came with."""
-    for left in range(rounds - 1, -1, -1):
-        costs = problem.costs(state)
-        scale = _scale(batch, problem, costs, left <= 1)
-        squares = costs / scale / (problem.sternness(state) if loss == "auto" else 1)
-        trust = (
-            1 / (1 + squares / 2.385**2)
-            if loss != "huber"
-            else 1.345 / np.maximum(squares**0.5, 1.345)
-        )
-        weighed = replace(problem, weight=problem.weight * trust / scale)
-        state, cost = weighed.minimise(state, steps=8 if left else 50)
-    return weighed, state, cost, scale
-
-
-def _scale(batch: Batch, problem: Problem, costs: Array, as_stated: bool) -> Array:
-    """Each row's variance over the one that it came with, from the median cost of its kind.
-
-    A stated sigma is never narrowed, and if `as_stated` it is not widened either.
-    """
-    scale = np.ones(costs.shape)
-    spare = spare_rows(problem, batch.surface is not None).sum(axis=1, keepdims=True)
-    used = 1 - spare / np.maximum((problem.weight > 0).sum(axis=1, keepdims=True), 1)
-    for kind, span in spans(batch).items():
-        # As many residuals as there are unknowns can be zero, so the median is of the others.
-        ranked = np.sort(np.where(problem.weight[:, span] > 0, costs[:, span], np.inf), axis=1)
-        count = np.isfinite(ranked).sum(axis=1, keepdims=True)
-        rank = ((count - 1).clip(0) * (0.5 + 0.4 * used)).astype(int)
-        middle = np.where(count, np.take_along_axis(ranked, rank, 1), 1) / 0.45
-        if batch.readings[kind].noise is None:
-            scale[:, span] = np.maximum(middle, 1e-14)
-        elif not as_stated:
-            scale[:, span] = np.maximum(middle, 1)
-    return scale
-
-
-def _rescue_nodes(batch: Batch, problem: Problem, state: Array) -> Array:
-    """Outliers give a node false minima. Try those with doubtful readings from other starts."""
-    layout = problem.layout
-    doubtful = layout.count_at_nodes(problem.costs(state) > 16)
-    few = doubtful >= 0.2 * layout.count_at_nodes(problem.weight > 0)
-    trial, node = np.nonzero((doubtful > 0) & few & ~batch.is_anchor)
-    if not len(trial) or batch.geodesic:
-        return state
-    state, here = state.copy(), layout.positions(state)[trial, node]
-    starts = np.concatenate([here[:, None], scattered_starts(problem, state, trial, node)], axis=1)
-    minima, costs = solve_alone(problem, state, trial, node, starts, robust=True)
-    costs[:, 0] -= 1  # stay unless it is clearly better
-    layout.positions(state)[trial, node] = minima[np.arange(len(trial)), costs.argmin(axis=1)]
-    return state
 
 
 def _unsupported(batch: Batch, fit: NoiseFit) -> Array:

@@ -13,8 +13,9 @@ from locmds.core.estimate import Estimates
 from locmds.likelihood.build import likelihood
 from locmds.likelihood.crowding import may_fold
 from locmds.likelihood.noise_fit import Fit
+from locmds.likelihood.outliers import Loss
 from locmds.likelihood.problem import Problem
-from locmds.likelihood.robust import Loss, fit_noise
+from locmds.likelihood.robust import fit_noise
 from locmds.likelihood.search import Rivals, search
 from locmds.likelihood.statistics import widening
 from locmds.solvers.base import Solver
