@@ -6,7 +6,7 @@ region:
   surface: {file: sample_terrain, window: [9000, 9000, 11500, 11500]}
 anchors: {count: 6, layout: grid}
 sources: {count: 30}
-links: {radius: 2500, line_of_sight: 60}
+links: {radius: 2500, line_of_sight: 150}
 measurements:
   range: {sigma: 1}
 sweep:

@@ -3,6 +3,7 @@
 Usage: large_networks.py [folds] [harder] [speed] [scale]
 """
 
+import itertools
 import resource
 import sys
 import time
@@ -82,41 +83,26 @@ def judge(network, truth, found=None):
 
 
 def table(sizes, seeds, **options):
-    row(
-        "region",
-        "anchors",
-        "networks",
-        "pass",
-        "none wrong",
-        "median ratio",
-        "recipe passes",
-        "its median",
-    )
-    for shape in SHAPES:
-        for anchors in (0.05, "corners"):
-            results = [judge(*draw(shape, n, anchors, s, **options)) for n in sizes for s in seeds]
-            unique, ours, recipe = np.transpose(results)
-            passes = ((unique >= 0.9) & (ours <= 1.25)).sum()
-            row(
-                shape,
-                anchors,
-                len(ours),
-                passes,
-                (ours <= 1.25).sum(),
-                np.median(ours),
-                ((recipe <= 1.25) & (unique > 0)).sum(),
-                np.median(recipe),
-            )
+    """Counts of networks, by size and then by region."""
+    cases = list(itertools.product(sizes, SHAPES, (0.05, "corners"), seeds))
+    results = [judge(*draw(shape, n, anchors, s, **options)) for n, shape, anchors, s in cases]
+    unique, ours, recipe = np.transpose(results)
+    good = ours <= 1.25
+    row("networks", "count", "pass", "RMSE alone passes", "the recipe's does")
+    for group in ("all", *sizes, *SHAPES):
+        chosen = np.array([group in ("all", *case[:2]) for case in cases])
+        tests = chosen, good & (unique >= 0.9), good, (recipe <= 1.25) & (unique > 0)
+        row(group, *((test & chosen).sum() for test in tests))
 
 
 def folds():
-    table((200, 600, 2000), range(1200, 1205))
+    table((200, 600, 2000), range(7100, 7110))
 
 
 def harder():
     for options in ({"degree": 8}, {"dim": 3}):
         print(options)
-        table((600,), range(900, 902), **options)
+        table((600,), range(7100, 7104), **options)
 
 
 def with_scipy(network):
@@ -166,7 +152,7 @@ def with_gtsam(network):
 def speed():
     row("anchors", "tool", "seconds", "locmds is faster by", "RMSE / sigma")
     for anchors in (0.05, "corners"):
-        network, truth = draw("C", 10_000, anchors, 900)
+        network, truth = draw("C", 10_000, anchors, 7100)
         tools = {
             "locmds": lambda n: locmds.locate(n).positions,
             "scipy": with_scipy,
@@ -182,8 +168,8 @@ def speed():
 
 def scale():
     row("nodes", "anchors", "seconds", "peak GB", "unique", "RMSE over the best")
-    for n in (10_000, 100_000):
-        network, truth = draw("C", n, 0.05, 900)
+    for anchors, n in itertools.product((0.05, "corners"), (10_000, 100_000)):
+        network, truth = draw("C", n, anchors, 7100)
         began = time.perf_counter()
         found = locmds.locate(network)
         seconds, peak = (
@@ -194,10 +180,10 @@ def scale():
         ours, best = (
             np.linalg.norm((x - truth)[unique]) for x in (found.positions, descend(network, truth))
         )
-        row(n, 0.05, seconds, peak / 1e6, unique.sum() / (~network.is_anchor).sum(), ours / best)
+        row(n, anchors, seconds, peak / 1e6, unique.sum() / (~network.is_anchor).sum(), ours / best)
 
 
 if __name__ == "__main__":
-    locmds.locate(draw("C", 400, 0.05, 0)[0])  # compile before any timing
+    locmds.locate(draw("C", 2500, 0.05, 0)[0])  # compile before any timing
     for name in sys.argv[1:] or ["scale", "speed", "folds", "harder"]:
         globals()[name]()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from networks import ROOT
+from networks import ROOT, measure, points
 from test_embedded import DWM1001, LOGS
 
 import locmds
@@ -98,6 +98,43 @@ def test_a_log_cut_anywhere_gives_only_readings_of_the_whole_log(layout, log):
         return {(anchor, *values.items()) for r in records for anchor, values in r.readings.items()}
 
     assert all(readings(log[:cut]) <= readings(log) for cut in range(len(log)))
+
+
+@seeded
+@given(st.sampled_from(list(LOGS)).flatmap(lambda k: st.tuples(st.just(k), damaged(LOGS[k]))))
+def test_log_readers(case):
+    layout, text = case
+    for record in LogReader(io.BytesIO(text.encode()), layout):
+        assert np.isfinite([v for kinds in record.readings.values() for v in kinds.values()]).all()
+
+
+@seeded
+@given(
+    st.sampled_from(["ml", "smacof", "classical_mds", "super_mds"]),
+    st.integers(0, 1000),
+    st.floats(-3, 3),
+    st.floats(-3, 4),
+    st.floats(-1e3, 1e3),
+)
+def test_solvers_follow_a_change_of_frame_unit_and_order(solver, seed, turn, decades, shift):
+    kinds = ["range", "azimuth"][: 1 + (solver == "super_mds" or seed % 2)]
+    network, unit = measure(points(seed=seed), *kinds, noise=0.05, seed=seed), 10**decades
+    rows = np.random.default_rng(seed).permutation(len(network.links))
+
+    def moved(at):
+        return unit * (at @ [[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]] + shift)
+
+    other = locmds.Network(
+        moved(network.known),
+        network.links[rows],
+        range=unit * network.range[rows],
+        azimuth=network.azimuth[rows] + turn if kinds[1:] else None,
+        range_sigma=0.05 * unit,
+        angle_sigma=0.01,
+    )
+    first, second = (locmds.locate(each, solver) for each in (network, other))
+    assert second.positions == pytest.approx(moved(first.positions), abs=2e-3 * unit)
+    assert (first.status == second.status).all()
 
 
 @seeded

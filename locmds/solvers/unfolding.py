@@ -57,7 +57,11 @@ class _Repair:
         self.unit = 1.0 if stated and level < 2 else level
         rows = self.layout.count_at_nodes(problem.weight > 0)[0]
         self.most_cost = level * (rows + 3 * np.sqrt(2 * rows))
-        self.crowded, self.stale = np.zeros(batch.nodes, bool), np.ones(batch.nodes, bool)
+        if problem.cap:  # the usual share of outliers is no sign of a fold
+            usual = rows * (problem.costs(state) > 0.75 * problem.cap).sum() / (rows.sum() / 2)
+            self.most_cost += problem.cap * (usual + np.sqrt(usual))
+        self.suspect = self.crowded = np.zeros(batch.nodes, bool)
+        self.stale = np.ones(batch.nodes, bool)  # whose surroundings have changed since
 
     @property
     def here(self) -> Array:
@@ -115,11 +119,12 @@ class _Repair:
 
     def _suspects(self, chosen: Array) -> Array:
         """The chosen nodes whose residuals stand out, or that are crowded."""
-        costs = self.layout.count_at_nodes(self.problem.costs(self.state))[0]
-        stale = chosen & self.stale
-        self.crowded[stale] = self.spacing.crowded(self.problem, self.state, stale)[0, stale]
-        self.stale &= ~chosen
-        return np.asarray(chosen & ((costs > self.most_cost) | self.crowded))
+        if self.stale.any():
+            costs = self.layout.count_at_nodes(self.problem.costs(self.state))[0]
+            crowded = self.spacing.crowded(self.problem, self.state, self.stale)[0]
+            self.crowded = np.where(self.stale, crowded, self.crowded)
+            self.suspect, self.stale[:] = self.crowded | (costs > self.most_cost), False
+        return np.asarray(chosen & self.suspect)
 
     def _try(self, positions: Array, whole: bool = False) -> Array:
         """Keep what is better about the minimum below these positions, and remember what is about

@@ -72,6 +72,10 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
             "without them."
         )
     summary = {name: _column([row[name] for row in rows]) for name in rows[0]}
+    if ((summary["ambiguous"] > 0) & (summary["rmse"] > summary["p95"])).any():
+        notes.append(
+            "A few large errors rule the RMSE, and some sources are ambiguous: see median and p95."
+        )
     repeats = [len(table["trial"]) for table in tables]
     trials = {name: np.repeat(summary[name], repeats) for name in (*points[0].values, "solver")}
     for name in list(tables[0]):

@@ -315,3 +315,26 @@ def test_limits_of_the_test_statistics():
         chi2.isf(1e-3, [1, 5, 100]), rel=0.06
     )
     assert t_limit(np.array([4, 30]), 1e-3) == pytest.approx(t.isf(5e-4, [4, 30]), rel=0.1)
+
+
+@pytest.mark.parametrize("assume", [{}, {"range": "unknown"}])
+def test_a_third_of_the_links_may_be_blocked(assume):
+    blocked = {"range": {"sigma": 0.1, "blocked": {"bias": [1, 5], "share": 0.3}}}
+    summary = locmds.run(scenario(trials=60, measurements=blocked, assume=assume)).summary
+    assert summary["rmse"] < 1.8 * summary["crlb"]  # without those links it would be 1.3
+
+
+def test_many_epochs_end_where_each_would_alone():
+    rng, anchors, count = np.random.default_rng(0), points(sources=1), 300
+    vectors = rng.uniform(-5, 15, (count, 1, 2)) - anchors
+    azimuths = rng.normal(np.arctan2(vectors[..., 1], vectors[..., 0]), 0.05)
+    links, solver = [(k, 5) for k in range(5)], {"ml": {"loss": "squared"}}
+    options = {"angle_sigma": 0.05, "epoch": np.arange(count).repeat(5)}
+    network = locmds.Network(anchors, links * count, azimuth=azimuths.ravel(), **options)
+    together = locmds.locate(network, solver)
+    for epoch in range(0, count, 3):
+        network = locmds.Network(anchors, links, azimuth=azimuths[epoch], angle_sigma=0.05)
+        alone = locmds.locate(network, solver)
+        assert together.positions[5 + epoch] == pytest.approx(
+            alone.positions[5], abs=0.05 * alone.sd[5].max()
+        )
