@@ -153,10 +153,18 @@ def test_any_small_network(data):
     columns = {kind: [data.draw(number) for _ in links] for kind in sorted(kinds)}
     sigma = data.draw(st.sampled_from([None, 0, 0.1]))
     solver = data.draw(
-        st.sampled_from(["ml", "ml", "smacof", "classical_mds", "super_mds", "nonmetric_mds"])
+        st.sampled_from(
+            ["ml", "ml", "smacof", "classical_mds", "super_mds", "nonmetric_mds", "embedded"]
+        )
     )
     with suppress(locmds.InputError):
         network = locmds.Network(
             dict(enumerate(anchors)), links, range_sigma=sigma, dim=dim, **columns
         )
         assert sound(locmds.locate(network, solver))
+
+
+@pytest.mark.parametrize("last", [-1.0, 0.0, 1.0])
+def test_a_star_of_zero_ranges(last):
+    links = np.array([(0, 1)] * 5 + [(0, 2), (0, 3)])
+    assert sound(locmds.locate(locmds.Network({}, links, range=[0.0] * 6 + [last])))

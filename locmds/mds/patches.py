@@ -25,7 +25,7 @@ def map_patches(
     """
     pieces, n = [], len(graph.starts) - 1
     covered, work = np.zeros(n, bool), (np.full(n, np.inf), np.full(n, -1), np.empty(n, np.int64))
-    reach = graph.reach + 1e-300
+    reach = graph.reach or 1.0
     scaled = graph._replace(lengths=graph.lengths / reach)
     while len(candidates := candidates[~covered[candidates]]):
         room = min(len(candidates), 1 + 200_000 // size**2)

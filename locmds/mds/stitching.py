@@ -28,7 +28,7 @@ def stitch(graph: Graph, patches: Patches) -> Array:
     _compare(*patches, pairs, np.full(n, -1), products, scatter)
     strengths = np.linalg.svd(products, compute_uv=False)
     misfit = np.maximum(scatter - 2 * strengths.sum(axis=1), 0)
-    misfit += np.median(misfit) / 2 + 1e-9 * scatter if len(pairs) else 0
+    misfit += np.median(misfit) / 2 + 1e-9 * scatter + 1e-100 if len(pairs) else 0
     turns = nearest_orthogonal(products, True)
     group = groups_of(pairs, np.ones(count, bool))
     joined = group == np.bincount(group).argmax()

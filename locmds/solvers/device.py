@@ -31,10 +31,11 @@ class Device(Solver):
             )
 
     def place(self, batch: Batch) -> Array:
+        if not batch.is_anchor.any():
+            raise InputError("the solver embedded needs anchors")
         ranges = tag_ranges(batch)
-        for trial in (
-            ranges if self.packet_loss else ()
-        ):  # the losses follow from the readings alone
+        for trial in ranges if self.packet_loss else ():
+            # The losses follow from the readings alone.
             rng = np.random.default_rng(np.nan_to_num(trial).view(np.uint64).sum())
             trial[rng.random(trial.shape) < self.packet_loss] = np.nan
         if self.quantum:
@@ -55,7 +56,9 @@ def tag_ranges(batch: Batch) -> Array:
     sums, counts = (
         sum_by(cells, v, size) for v in (np.nan_to_num(readings.value), readings.present)
     )
-    return np.asarray(sums / np.where(counts, counts, np.nan)).reshape(batch.trials, -1, anchors)
+    return np.asarray(sums / np.where(counts, counts, np.nan)).reshape(
+        batch.trials, batch.nodes - anchors, anchors
+    )
 
 
 def fix_tags(batch: Batch, ranges: Array, max_steps: int = 25, narrow: bool = False) -> Array:

@@ -70,7 +70,7 @@ def _stitched(
     group = groups_of(links, ~is_anchor)
     main = group == np.bincount(group[group >= 0]).argmax()
     kept = main[links].any(axis=1) & (links[:, 0] < links[:, 1])
-    if main.sum() < dim + 2:
+    if main.sum() < dim + 2 or not graph.reach:
         return known
     graph, centres = Graph.of(n, links[kept], graph.lengths[kept]), np.flatnonzero(main)
     size = min(size, max(len(centres) // 2, dim + 2))
