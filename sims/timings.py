@@ -6,6 +6,7 @@ seconds in Python, and then those of the whole command.
 
 import contextlib
 import logging
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -125,7 +126,7 @@ def on_surface(kind, path, n):
 def study(readings, trials):
     scenario = network(20, readings) | {"trials": trials, "links": {}}
     Path("study.yaml").write_text(yaml.safe_dump(scenario))
-    command = f"run study.yaml --workers 1 --out study{trials}"
+    command = "run study.yaml --workers 1 --out study"
     return partial(locmds.run, scenario, workers=1), command
 
 
@@ -339,6 +340,7 @@ def timed(call):
 
 
 def as_process(command):
+    shutil.rmtree("study", ignore_errors=True)  # or a study would resume
     with Path("serial.log").open("a+b") as log:
         log.seek(0)
         arguments = [sys.executable, "-m", "locmds", *command.split()]

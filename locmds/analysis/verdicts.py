@@ -46,7 +46,8 @@ def verdicts(batch: Batch, fit: Fit, rivals: Rivals) -> Estimates:
         square = np.vecdot(gap, gap)
         shifted = may_fold(batch) & (square < (0.5 * batch.size) ** 2)
         apart = square**2 > np.where(shifted, 16, 4) * spread
-        chance = ~apart / (1 + np.exp(np.abs(rivals.excess[ambiguous]) / 2))
+        odds = np.exp(-np.abs(rivals.excess[ambiguous]) / 2)
+        chance = ~apart * odds / (1 + odds)
         covariance[ambiguous] += chance[:, None, None] * gap[:, :, None] * gap[:, None]
         ambiguous[ambiguous] = apart
     status = np.full(placed.shape, Status.UNIQUE.code, np.int8)

@@ -96,7 +96,24 @@ class Batch:
             if ranges.size:
                 return float(ranges[ranges.size // 2])
         anchors = self.known[0, self.is_anchor]
-        return (0.7 * float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0) or 1.0
+        extent = float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0
+        return self._length_of_a_hop() or 0.7 * extent or 1.0
+
+    def _length_of_a_hop(self) -> float:
+        """From the anchors' distances, if they are many links apart; otherwise zero."""
+        anchors = np.flatnonzero(self.is_anchor)
+        links = np.vstack([r.links[r.present[0]] for r in self.readings.values()])
+        relayed = not self.is_anchor[links].any(axis=1).all()
+        if len(anchors) < 2 or (self.nodes < 25 and not relayed):
+            return 0.0
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import dijkstra
+
+        graph = csr_array((np.ones(len(links)), tuple(links.T)), (self.nodes,) * 2)
+        hops = dijkstra(graph, False, anchors[:3], unweighted=True)[:, anchors]
+        apart = np.linalg.norm(self.known[0, anchors[:3], None] - self.known[0, anchors], axis=2)
+        far = np.isfinite(hops) & (hops >= (2 if relayed else 3))  # any two may share a tag
+        return float(np.median(apart[far] / hops[far])) if far.mean() > 0.3 else 0.0
 
     @cached_property
     def sightings(self) -> Array:

@@ -338,3 +338,19 @@ def test_many_epochs_end_where_each_would_alone():
         assert together.positions[5 + epoch] == pytest.approx(
             alone.positions[5], abs=0.05 * alone.sd[5].max()
         )
+
+
+@pytest.mark.parametrize(("sources", "side"), [(20, 5), (150, 12)])
+def test_an_unknown_path_loss_is_found_when_the_anchors_are_many_hops_apart(sources, side):
+    keys = {
+        "region": {"box": [side, side]},
+        "anchors": {"count": 4, "layout": "corners"},
+        "sources": {"count": sources},
+        "links": {"radius": 2.5},
+        "measurements": {"rss": {"sigma_db": 2}},
+    }
+    told, fitted = (
+        locmds.run(scenario(trials=3, assume=assume, **keys)).summary["median"]
+        for assume in ({}, {"rss": "unknown"})
+    )
+    assert fitted < 1.5 * told
