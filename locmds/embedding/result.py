@@ -89,11 +89,18 @@ class Embedding:
             )
         return chords
 
+    @cached_property
+    def _corners(self) -> tuple[Array, Array]:
+        """`monotone` without the points inside its flat steps, which are nearly all of them."""
+        values, disparities = self.monotone or np.empty((2, 0))
+        steps = np.diff(disparities, prepend=-np.inf, append=np.inf) != 0
+        return values[steps[:-1] | steps[1:]], disparities[steps[:-1] | steps[1:]]
+
     def targets(self, dissimilarities: Array) -> Array:
         """The distances that the map aims at, for values on the scale of `data`."""
         if self.monotone is None:
             return dissimilarities
-        values, disparities = self.monotone
+        values, disparities = self._corners
         beyond = dissimilarities / np.clip(dissimilarities, values[0] or 1e-300, values[-1] or 1)
         return np.asarray(np.interp(dissimilarities, values, disparities) * beyond)
 

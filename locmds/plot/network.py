@@ -93,7 +93,7 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
         color="black",
         alpha=0.16,
         linewidth=0.4,
-        label="link",
+        label="link" if every == 1 else f"link (1 in {every})",
         rasterized=crowded,
     )
     if truth is not None:
