@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pydantic
 import pytest
 import yaml
 from networks import ROOT
@@ -37,17 +38,13 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch, cli)
         assert (page.parent / target).exists()
 
 
+@pytest.mark.skipif(
+    tuple(map(int, pydantic.VERSION.split(".")[:2])) < (2, 12),
+    reason="it words the schema otherwise",
+)
 def test_the_shipped_schema_is_current():
     """To renew it, write `Scenario.model_json_schema()` to the file as JSON."""
-
-    def defaults(schema):  # the rest of its wording changes with pydantic's version
-        sections = {"": schema} | schema["$defs"]
-        return {
-            (s, k): v.get("default") for s in sections for k, v in sections[s]["properties"].items()
-        }
-
-    shipped = json.loads((ROOT / "scenarios/schema.json").read_text())
-    assert defaults(shipped) == defaults(Scenario.model_json_schema())
+    assert json.loads((ROOT / "scenarios/schema.json").read_text()) == Scenario.model_json_schema()
 
 
 def test_help_imports_no_numerical_library():

@@ -69,9 +69,13 @@ def _check_size(text: str, path: PathLike) -> None:
             check_limit("levels of YAML nesting", len(opened), path)
             opened.append((event.anchor, count))
             count += 1
-        elif isinstance(event, yaml.NodeEvent):
-            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-            check_limit("YAML values, with aliases expanded", count, path)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor in dict(opened):
+                raise InputError(f"{path}: *{event.anchor} holds itself, so its nesting has no end")
+            count += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            count += 1
+        check_limit("YAML values, with aliases expanded", count, path)
 
 
 def _plain(node: yaml.Node, path: KeyPath, document: Document, depth: int = 0) -> Any:

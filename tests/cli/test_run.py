@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from locmds.limits import LIMITS
+
 SCENARIO = """\
 trials: 10
 region: {box: [10, 10]}
@@ -92,3 +94,8 @@ def test_bad_scenario_names_the_line_and_the_cause(cli, old, new, message):
     assert "s.yaml" in error
     assert message in error
     assert not Path("out").exists()
+
+
+def test_empty_lists_count_toward_the_limit_on_values(cli, monkeypatch):
+    monkeypatch.setitem(LIMITS, "YAML values, with aliases expanded", 50)
+    assert "past the limit of 50" in cli("run s.yaml", 2, s_yaml=str([[]] * 60)).stderr
