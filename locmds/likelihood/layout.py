@@ -71,11 +71,11 @@ class Layout:
             from locmds.numerics.sparse import SparseFactor
 
             self.factor, slots = SparseFactor.holding(count, cells)
-        self.slots, self.node_slots, self.entry_slots = slots
+        row_slots, self.node_slots, self.entry_slots = slots
         self.diagonal = self.entry_slots[self.unknowns]
         self.slot_count = int(self.diagonal.max(initial=-1)) + 1
         self.column_part = self.part_of[self.unknowns]
-        tables = entries, np.ascontiguousarray(columns), np.ascontiguousarray(self.slots)
+        tables = entries, np.ascontiguousarray(columns), np.ascontiguousarray(row_slots)
         self.structure = Structure(dim, free.size, 1e-5 * size, model, *tables, self.row_part)
 
     @cached_property

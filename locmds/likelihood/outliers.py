@@ -56,7 +56,7 @@ def robust_scale(batch: Batch, problem: Problem, costs: Array, as_stated: bool) 
     return scale
 
 
-def forgive_long_ranges(problem: Problem, state: Array) -> Array:
+def _forgive_long_ranges(problem: Problem, state: Array) -> Array:
     """Squares for short ranges and ever less for long ones, which holds even where half of the
     links are blocked."""
     for power in (1,) * 6 + (1.5,) * 6:
@@ -69,7 +69,7 @@ def least_capped(batch: Batch, problem: Problem, robust: Array, plain: Array) ->
     """The least capped cost within reach of a robust state, or of the least-squares one."""
     # A sigma that was fitted to a bent layout is far too wide.
     sharp = 1 if batch.readings["range"].noise else 16
-    start = forgive_long_ranges(replace(problem, weight=sharp * problem.weight), plain)
+    start = _forgive_long_ranges(replace(problem, weight=sharp * problem.weight), plain)
     scale = np.minimum(robust_scale(batch, problem, problem.costs(start), True), 1)
     forgiving = replace(problem, weight=problem.weight / scale, cap=CAP)
     return search(forgiving, *keep_better(forgiving, *forgiving.minimise(robust), start), batch)[0]

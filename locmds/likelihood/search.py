@@ -73,8 +73,8 @@ def search(
     """The best minimum within reach of `state`, its cost, and its rivals, `earlier` ones too."""
     sought, layout = batch.unknown, problem.layout
     state, cost = state.copy(), cost.copy()
-    shape = layout.positions(state).shape
-    rivals, earlier = Rivals.none(shape), earlier or Rivals.none(shape)
+    rivals, folds = Rivals.none(batch.known.shape), may_fold(batch)
+    earlier = earlier or Rivals.none(batch.known.shape)
     trials, open_problem = np.arange(len(state)), problem
     spacing = Spacing.of(problem, state, batch)
     groupings = [_unless_sighted(group, batch) for group in _groupings(problem, batch)]
@@ -95,7 +95,7 @@ def search(
         trials, open_problem = trials[going], open_problem.take(going)
         now = state[trials]
         other, excess, merit = compare(open_problem, now, moved[going], spacing.take(trials))
-        if may_fold(batch):  # there, a move is not always found again from its other end
+        if folds:  # there, a move is not always found again from its other end
             ends = layout.positions(now), layout.positions(other)
             earlier.record(trials, *ends, excess, merit < 0, layout.size)
         state[trials], improved[trials] = adopt(open_problem, now, other, merit < 0), True

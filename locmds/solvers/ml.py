@@ -58,10 +58,13 @@ class MaximumLikelihood(Solver):
     def fit(self, batch: Batch) -> tuple[Fit, Rivals]:
         """Find the layout, then fit the noise."""
         problem = likelihood(batch)
+        _progress("finding a first layout")
         if may_fold(batch):
             state, cost, rivals, robust = sparse_layout(batch, problem)
         else:
-            state, cost, rivals = search(problem, *first_minimum(batch, problem), batch)
+            state, cost = first_minimum(batch, problem)
+            _progress("looking for other positions")
+            state, cost, rivals = search(problem, state, cost, batch)
             robust = np.full_like(state, np.nan)
         _progress("fitting the noise")
         fit = fit_noise(batch, problem, state, cost, self.loss, robust)

@@ -25,7 +25,6 @@ def sparse_layout(batch: Batch, problem: Problem) -> tuple[Array, Array, Rivals,
     that they have not bent (NaN in the others)."""
     tamed = without_long_ranges(batch)
     plain = problem if tamed is batch else likelihood(tamed)
-    _progress("finding a first layout")
     state, cost = first_minimum(tamed, plain)
     rivals, robust = Rivals.none(batch.known.shape), np.full_like(state, np.nan)
     can_cap = not batch.surface and not problem.layout.angular.any()

@@ -233,7 +233,7 @@ def _repaired(vertices: ArrayLike, faces: ArrayLike) -> tuple[Array, Array, Arra
 
 
 def _first_equal_rows(rows: Array) -> Array:
-    """For each row, the first one that equals it. `np.unique` takes four times as long."""
+    """For each row, the first one that equals it. `np.unique` by rows is slower."""
     order = np.lexsort(rows.T)
     new = np.append(True, np.diff(rows[order], axis=0).any(axis=1))
     first = np.empty_like(order)
