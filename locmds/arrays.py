@@ -1,6 +1,9 @@
 """The array type of annotations, and the decorators that compile loops over arrays."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -18,12 +21,22 @@ np.empty(30 << 20, np.uint8)
 _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
 
 
+@cache
+def source_digest() -> bytes:
+    """A hash of all of this package's source."""
+    paths = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the result on disk."""
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # numba found no folder that it may write to
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+    # numba stamps the cache with the kernel's own file, and so misses a change to a callee.
+    compiled._cache._cache_file._source_stamp = source_digest()
+    return cast(Function, compiled)
 
 
 def formula(function: Function) -> Function:

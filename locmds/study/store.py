@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from locmds.analysis.scores import Distribution
+from locmds.arrays import source_digest
 from locmds.errors import InputError
 from locmds.io.scenarios import Point
 from locmds.io.text import replacing
@@ -79,8 +80,8 @@ def _digest(content: bytes) -> str:
 
 def _fingerprint(points: list[Point]) -> str:
     """Of our own source, numpy's version, the surfaces, and the source of users' solvers."""
-    parts = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    parts += [np.__version__.encode(), *map(pickle.dumps, dict.fromkeys(p.surface for p in points))]
+    parts = [source_digest(), np.__version__.encode()]
+    parts += map(pickle.dumps, dict.fromkeys(p.surface for p in points))
     for function in dict.fromkeys(
         s.load() for p in points for s in p.solvers.values() if isinstance(s, Custom)
     ):

@@ -53,7 +53,8 @@ def test_a_file_that_cannot_be_finished_leaves_the_earlier_one(earlier):
     def cap():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
 
-    ending = finished([*LOCATE, "--out", "p.csv"], preexec_fn=cap)
+    # Without -B the cap would also cut the bytecode short, and break every later import.
+    ending = finished([sys.executable, "-B", *LOCATE[1:], "--out", "p.csv"], preexec_fn=cap)
     assert ending == (2, f"Error: {Path('p.csv').resolve()}: File too large\n")
     assert Path("p.csv").read_text() == earlier
     assert not list(Path().glob(".*"))
