@@ -7,9 +7,7 @@ if TYPE_CHECKING:
     from locmds.core.estimate import Estimate as Estimate
     from locmds.core.estimate import Status as Status
     from locmds.core.network import Network as Network
-    from locmds.embedded.calibration import calibrate as calibrate
-    from locmds.embedding.fit import embed as embed
-    from locmds.embedding.result import Embedding as Embedding
+    from locmds.device.locator import Locator as Locator
     from locmds.errors import InputError as InputError
     from locmds.io.matrices import read_matrix as read_matrix
     from locmds.io.networks import read_network as read_network
@@ -17,9 +15,11 @@ if TYPE_CHECKING:
     from locmds.io.surfaces import sample_terrain as sample_terrain
     from locmds.matching.fit import Match as Match
     from locmds.matching.fit import match as match
+    from locmds.mds.embedding import embed as embed
+    from locmds.mds.result import Embedding as Embedding
     from locmds.numerics.procrustes import procrustes as procrustes
+    from locmds.site.calibration import calibrate as calibrate
     from locmds.solvers.locate import locate as locate
-    from locmds.solvers.locator import Locator as Locator
     from locmds.study.runner import run as run
     from locmds.study.summary import Study as Study
     from locmds.study.trial import simulate as simulate
@@ -35,12 +35,12 @@ __version__ = "0.1.0"
 # A name is imported when it is first used, so that the command line starts at once.
 _HOMES = {
     "Estimate": "core.estimate",
-    "Embedding": "embedding.result",
+    "Embedding": "mds.result",
     "InputError": "errors",
     "Network": "core.network",
     "Status": "core.estimate",
     "Study": "study.summary",
-    "embed": "embedding.fit",
+    "embed": "mds.embedding",
     "procrustes": "numerics.procrustes",
     "read_matrix": "io.matrices",
     "locate": "solvers.locate",
@@ -57,8 +57,8 @@ _HOMES = {
     "sample_terrain": "io.surfaces",
     "match": "matching.fit",
     "Match": "matching.fit",
-    "Locator": "solvers.locator",
-    "calibrate": "embedded.calibration",
+    "Locator": "device.locator",
+    "calibrate": "site.calibration",
 }
 __all__ = list(_HOMES)
 

@@ -11,8 +11,8 @@ except ImportError as error:
     raise ImportError("locmds.estimators needs scikit-learn: pip install scikit-learn") from error
 
 from locmds.arrays import Array
-from locmds.embedding.features import columns_of, distances_between
-from locmds.embedding.fit import embed
+from locmds.mds.embedding import embed
+from locmds.mds.features import columns_of, distances_between
 
 
 class MDS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

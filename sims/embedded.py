@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import leastsq
 
 import locmds
-from locmds.embedded.export import export_c
+from locmds.site.export import export_c
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "embedded"))
 import cortex_m4

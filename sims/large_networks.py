@@ -20,7 +20,7 @@ from scipy.spatial import KDTree
 
 import locmds
 from locmds.core.convert import to_batch
-from locmds.likelihood.build import likelihood, state_of
+from locmds.problem.build import likelihood, state_of
 
 SQUARE = shapely.box(0, 0, 1, 1)
 SHAPES = {

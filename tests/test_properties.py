@@ -12,10 +12,10 @@ from networks import ROOT, measure, points
 from test_embedded import DWM1001, LOGS
 
 import locmds
-from locmds.embedding.features import from_features
 from locmds.io.logs import LogReader
 from locmds.io.matrices import read_features
 from locmds.io.scenarios import read_scenario
+from locmds.mds.features import from_features
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 seeded = settings(

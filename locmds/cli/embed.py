@@ -18,7 +18,7 @@ from locmds.cli.common import (
 from locmds.errors import InputError
 
 if TYPE_CHECKING:
-    from locmds.embedding.result import Embedding
+    from locmds.mds.result import Embedding
 
 
 def _sphere(ctx: click.Context, param: click.Parameter, text: str | None) -> bool | float:
@@ -83,11 +83,11 @@ def embed(
     **options: Any,
 ) -> None:
     """Make a map from a table of distances or dissimilarities."""
-    from locmds.embedding import fit
-    from locmds.embedding.features import from_features
     from locmds.io import matrices
     from locmds.io.tables import write_table
     from locmds.io.text import naming
+    from locmds.mds import embedding
+    from locmds.mds.features import from_features
 
     figures = {name: options.pop(name) for name in ("plot", "shepard", "scree")}
     spectrum, weights, pin, start = (
@@ -122,7 +122,9 @@ def embed(
         points = matrices.read_points(start, data.labels, every=True)
         options["start"] = [points[name] for name in data.labels]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the findings repeat it
-        embedding = fit.embed(data, weights=weights and matrices.read_matrix(weights), **options)
+        embedding = embedding.embed(
+            data, weights=weights and matrices.read_matrix(weights), **options
+        )
 
     write_table(out, matrices.coordinates_table(embedding))
     if spectrum:

@@ -62,12 +62,12 @@ def plan(scenario: Path, out: Path, add: int, overwrite: bool) -> None:
     """Map the error to expect over a site, and suggest anchors."""
     import numpy as np
 
-    from locmds.embedded import planning
     from locmds.io.scenarios import read_scenario
     from locmds.io.tables import write_table
     from locmds.io.text import naming, staged
     from locmds.plot.plan import plot_plan
     from locmds.plot.style import save
+    from locmds.site import planning
 
     site = read_scenario(scenario, defaults={"sources": {"count": 2}})[0]
     if not overwrite and (out / "nodes.csv").exists():
@@ -116,9 +116,9 @@ def plan(scenario: Path, out: Path, add: int, overwrite: bool) -> None:
 )
 def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **options: Any) -> None:
     """Find each device's range offset, and each direction finder's heading."""
-    from locmds.embedded import calibration
     from locmds.io.networks import read_network
     from locmds.io.tables import write_table
+    from locmds.site import calibration
 
     keep_apart([measurements, nodes], [out])
     announce_compiling()
@@ -149,10 +149,10 @@ def stream(
     **options: Any,
 ) -> None:
     """Read a device log on standard input, and print each fix as it is complete."""
-    from locmds.embedded.stream import fixes
     from locmds.io.calibrations import read_corrections
     from locmds.io.logs import LogReader
     from locmds.io.tables import to_cell
+    from locmds.site.stream import fixes
 
     if nodes is None and log_format != "dwm1001":
         raise InputError(f"a {log_format} log does not say where its anchors are: give --nodes")
@@ -187,9 +187,9 @@ def export_c(
     nodes: Path, out: Path, tag: str | None, calibration: Path | None, **options: Any
 ) -> None:
     """Write the fix routine as C99, with a self-test and an Arduino example."""
-    from locmds.embedded import export
+    from locmds.device.locator import Locator
     from locmds.io.calibrations import read_corrections
-    from locmds.solvers.locator import Locator
+    from locmds.site import export
 
     anchors, offsets = _anchors(nodes).anchors, read_corrections(calibration).offsets
     others = [tag] if tag else sorted(offsets.keys() - anchors.keys())

@@ -172,10 +172,10 @@ def _score_and_plot(
 ) -> None:
     import numpy as np
 
-    from locmds.analysis.scores import aligned, report
     from locmds.core.convert import to_batch
     from locmds.io.places import truth_for
     from locmds.solvers.geographic import LocalFrame
+    from locmds.study.scores import aligned, report
 
     in_metres = (
         LocalFrame(network.known[network.is_anchor]).flat if network.geographic else np.asarray

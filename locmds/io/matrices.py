@@ -11,12 +11,12 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.embedding import dissimilarities as forms
-from locmds.embedding.dissimilarities import Dissimilarities
-from locmds.embedding.result import Embedding
 from locmds.errors import InputError, suggestion
 from locmds.io.tables import Sheet, Table, from_cell, is_comment, is_gap, is_number, read_sheet
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.limits import check_memory
+from locmds.mds.dissimilarities import Dissimilarities
+from locmds.mds.result import Embedding
 
 Rows = list[tuple[int, list[str]]]
 

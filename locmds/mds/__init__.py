@@ -1,1 +1,1 @@
-"""Multidimensional scaling on plain matrices."""
+"""MDS on plain matrices and graphs, and `embed`."""

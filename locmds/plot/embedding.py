@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from locmds.embedding.result import Embedding
+from locmds.mds.result import Embedding
 from locmds.plot.labels import label_points
 from locmds.plot.style import COLOURS, MARKERS, styled
 

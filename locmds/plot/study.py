@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from locmds.analysis.scores import Distribution
 from locmds.arrays import Array
 from locmds.plot.style import series, styled
+from locmds.study.scores import Distribution
 
 _MOST_PANELS = 12
 _NAMES = {

@@ -1,1 +1,1 @@
-"""One file a method, from a batch to positions; their starts; and `locate`."""
+"""One file a method, from a batch to positions; and `locate`."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.device.locator import Locator
 from locmds.errors import InputError
-from locmds.likelihood.build import first_weights
 from locmds.numerics.sums import sum_by
+from locmds.problem.build import first_weights
 from locmds.solvers.base import Solver
-from locmds.solvers.locator import Locator
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from locmds.analysis.findings import findings, residual_table
-from locmds.analysis.verdicts import judged_by
 from locmds.core.convert import to_batch
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
-from locmds.likelihood.build import heading_nodes
+from locmds.inference.findings import findings, residual_table
+from locmds.inference.mistakes import likely_mistakes
+from locmds.inference.verdicts import judged_by
+from locmds.problem.build import heading_nodes
 from locmds.solvers.base import Solver
 from locmds.solvers.geographic import on_the_earth
-from locmds.solvers.mistakes import likely_mistakes
 from locmds.solvers.ml import MaximumLikelihood
 from locmds.solvers.registry import make_solver
 

@@ -6,22 +6,22 @@ from typing import Literal
 
 import numpy as np
 
-from locmds.analysis.verdicts import judged_by, verdicts
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
-from locmds.likelihood.build import likelihood
-from locmds.likelihood.crowding import may_fold
-from locmds.likelihood.noise_fit import Fit
-from locmds.likelihood.outliers import Loss
-from locmds.likelihood.problem import Problem
-from locmds.likelihood.robust import fit_noise
-from locmds.likelihood.search import Rivals, search
-from locmds.likelihood.statistics import widening
+from locmds.inference.sparse import sparse_layout
+from locmds.inference.verdicts import judged_by, verdicts
+from locmds.noise.fit import Fit
+from locmds.noise.outliers import Loss
+from locmds.noise.robust import fit_noise
+from locmds.problem.build import likelihood
+from locmds.problem.problem import Problem
+from locmds.problem.statistics import widening
+from locmds.search.crowding import may_fold
+from locmds.search.loop import Rivals, search
 from locmds.solvers.base import Solver
-from locmds.solvers.sparse import sparse_layout
-from locmds.solvers.starts import first_minimum
-from locmds.solvers.surface_starts import check_anchors, through_plane
+from locmds.starts.first import first_minimum
+from locmds.starts.surfaces import check_anchors, through_plane
 
 _progress = logging.getLogger("locmds").info
 

@@ -8,13 +8,13 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
 from locmds.errors import InputError
-from locmds.likelihood.build import as_ranges
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.nonmetric import Ordinal, Ties
 from locmds.mds.smacof import smacof
 from locmds.numerics.procrustes import procrustes
+from locmds.problem.build import as_ranges
 from locmds.solvers.base import Solver
-from locmds.solvers.classical_mds import map_ranges, range_pairs
+from locmds.starts.classical import map_ranges, range_pairs
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from locmds.core.batch import Batch
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.smacof import smacof
 from locmds.solvers.base import Solver
-from locmds.solvers.classical_mds import map_ranges, range_pairs
+from locmds.starts.classical import map_ranges, range_pairs
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import numpy as np
 from locmds.arrays import Array, kernel
 from locmds.core.batch import Batch
 from locmds.solvers.base import Solver
-from locmds.solvers.edges import Pooling, edge_problem, solve_edges, without_shrinkage
-from locmds.solvers.headings import common_frame_edges
+from locmds.starts.edges import Pooling, edge_problem, solve_edges, without_shrinkage
+from locmds.starts.headings import common_frame_edges
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from locmds.analysis.bound import cramer_rao
-from locmds.analysis.scores import Distribution, aligned, errors
-from locmds.analysis.verdicts import judged_by
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
+from locmds.inference.bound import cramer_rao
+from locmds.inference.verdicts import judged_by
 from locmds.io.scenarios import Point
 from locmds.simulation.scene import Scene, draw
 from locmds.solvers.base import Solver
 from locmds.solvers.ml import MaximumLikelihood
+from locmds.study.scores import Distribution, aligned, errors
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from locmds.analysis.scores import Distribution
 from locmds.arrays import source_digest
 from locmds.errors import InputError
 from locmds.io.scenarios import Point
 from locmds.io.text import replacing
 from locmds.solvers.custom import Custom
 from locmds.study.chunk import Score
+from locmds.study.scores import Distribution
 
 _FOLDER = ".chunks"
 

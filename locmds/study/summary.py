@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from locmds.analysis.scores import Distribution
 from locmds.arrays import Array
 from locmds.io.scenarios import Point
 from locmds.simulation.scenario import Scenario
 from locmds.study.chunk import Score
+from locmds.study.scores import Distribution
 
 
 @dataclass

@@ -9,10 +9,10 @@ from networks import measure, points, scenario
 from scipy.optimize import least_squares
 
 import locmds
-from locmds.embedded.export import export_c
-from locmds.embedded.planning import Planner, plan, total
+from locmds.device.translate import to_c
 from locmds.io.scenarios import read_scenario
-from locmds.numerics.translate import to_c
+from locmds.site.export import export_c
+from locmds.site.planning import Planner, plan, total
 
 RNG = np.random.default_rng
 BOX = np.array([[x, y, z] for x in (0, 10) for y in (0, 8) for z in (0, 3)], float)

@@ -3,11 +3,11 @@ import pytest
 from scipy.linalg import orthogonal_procrustes
 from scipy.sparse.csgraph import shortest_path
 
-from locmds.analysis.scores import Distribution
 from locmds.numerics.dense import DenseFactor
 from locmds.numerics.graphs import fill_by_shortest_paths
 from locmds.numerics.procrustes import procrustes
 from locmds.numerics.sparse import SparseFactor
+from locmds.study.scores import Distribution
 
 
 @pytest.mark.parametrize("sparse", [False, True])

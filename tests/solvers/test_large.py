@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 import locmds
 from locmds.core.convert import to_batch
-from locmds.likelihood.build import likelihood, state_of
-from locmds.numerics.cuts import loose_groups
+from locmds.problem.build import likelihood, state_of
+from locmds.search.cuts import loose_groups
 
 
 def c_shape(n, radius, *kinds, anchors):

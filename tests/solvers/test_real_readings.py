@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import chi2, t
 
 import locmds
-from locmds.likelihood.statistics import chi_square_limit, t_limit
+from locmds.problem.statistics import chi_square_limit, t_limit
 
 RNG = np.random.default_rng
 PAIRS = np.stack(np.triu_indices(20, 1), axis=1)

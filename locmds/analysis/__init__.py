@@ -1,1 +1,0 @@
-"""What can be said about positions: bounds, verdicts and scores."""

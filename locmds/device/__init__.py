@@ -1,0 +1,1 @@
+"""One tag's fix in fixed memory, in Python and as C."""

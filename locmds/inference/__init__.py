@@ -1,0 +1,1 @@
+"""From readings to positions with a covariance and a verdict."""

@@ -1,1 +1,0 @@
-"""The likelihood of a network's readings, and the search for its maximum."""

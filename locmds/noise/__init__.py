@@ -1,0 +1,1 @@
+"""What is fitted besides positions: variances, shared errors and outliers."""

@@ -1,0 +1,1 @@
+"""The least-squares problem behind the fit, the covariance and the bound."""

@@ -1,0 +1,133 @@
+"""Nodes that lie well within range of each other, yet have no link: the sign of a fold.
+
+Walls take links away too. So this only says where to look, and which of two layouts that fit
+about equally well to report first. It is no part of the cost or of a verdict.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array, kernel
+from locmds.core.batch import Batch
+from locmds.device.fix import AS_GOOD
+from locmds.problem.problem import Problem
+from locmds.problem.statistics import noise_level
+
+_MOST_NEIGHBOURS = 40  # that are looked at
+
+
+def may_fold(batch: Batch) -> bool:
+    """Whether sources range to each other, but to so few that a region could fold."""
+    ranges = batch.readings.get("range")
+    if ranges is None or (batch.surface and (batch.geodesic or not batch.surface.level)):
+        return False
+    if len(batch.readings) > 1 and (batch.sightings < 3).mean() < 0.02:
+        return False
+    between = ~batch.is_anchor[ranges.links].any(axis=1)
+    return bool(between.any()) and ranges.present.sum(axis=1).min() < batch.nodes**2 / 5
+
+
+class Spacing(NamedTuple):
+    """By trial."""
+
+    reach: Array  # within which nodes nearly always have a link; zero if they often lack one
+    worth: Array  # the cost that a unit of chi-square has
+
+    @classmethod
+    def of(cls, problem: Problem, state: Array, batch: Batch) -> "Spacing":
+        if not may_fold(batch):
+            return cls(*np.zeros((2, len(state))))
+        layout = problem.layout
+        rows = np.flatnonzero(layout.ranging)[:: 1 + len(layout.links) // 5000]
+        ends, present = layout.positions(state)[:, layout.links[rows]], problem.weight[:, rows] > 0
+        lengths = np.sort(np.linalg.norm(ends[:, :, 0] - ends[:, :, 1], axis=2) * present)
+        reach = lengths[np.arange(len(state)), -1 - (0.15 * present.sum(axis=1)).astype(int)]
+        spacing = cls(reach, np.minimum(noise_level(problem, state), 1))
+        sample = np.arange(layout.nodes) % (1 + layout.nodes // 500) == 0
+        crowded = spacing.crowded(problem, state, sample)
+        return cls(reach * (crowded.sum(axis=1) < 0.4 * sample.sum() + 5), spacing.worth)
+
+    def take(self, trials: Array) -> "Spacing":
+        return Spacing(self.reach[trials], self.worth[trials])
+
+    def crowded(self, problem: Problem, state: Array, chosen: Array) -> Array:
+        """Which of the chosen nodes (trials, n) lie too near a stranger."""
+        here = problem.layout.positions(state)
+        return np.asarray(self._crowding(problem, here, here, chosen - 1)[0] > 0.7)
+
+    def handicap(self, problem: Problem, state: Array, there: Array, group: Array) -> Array:
+        """What to add (trials, n) to the cost of moving each numbered group to `there`."""
+        handicap = np.zeros(there.shape[:2])
+        if self.reach.any():
+            before, after = self._crowding(problem, problem.layout.positions(state), there, group)
+            trial, node = np.nonzero(np.broadcast_to(group >= 0, handicap.shape))
+            label = trial * (group.max() + 1) + np.broadcast_to(group, handicap.shape)[trial, node]
+            change = np.bincount(label, 6 * (after - before)[trial, node])[label]
+            handicap[trial, node] = np.clip(change, -AS_GOOD, AS_GOOD) * self.worth[trial]
+        return handicap
+
+    def _crowding(self, problem: Problem, here: Array, there: Array, group: Array) -> Array:
+        layout, found = problem.layout, np.zeros((2, *here.shape[:2]))
+        starts, order = layout.incidence
+        _count_strangers(
+            starts,
+            order,
+            layout.links.ravel(),
+            problem.weight,
+            layout.movable,
+            np.stack([here, there]),
+            np.array(np.broadcast_to(group, here.shape[:2]), np.int64, order="C"),
+            self.reach,
+            np.full(layout.nodes, -1),
+            found,
+        )
+        return found
+
+
+@kernel
+def _count_strangers(
+    starts: Array,
+    order: Array,
+    ends: Array,
+    weight: Array,
+    movable: Array,
+    layouts: Array,
+    group: Array,
+    reach: Array,
+    seen: Array,
+    found: Array,
+) -> None:
+    """Before and after each group moves on its own. A stranger is two links away, by way of a
+    source, and counts fully from three quarters of the reach inward."""
+    visit = -1
+    for trial in range(len(weight)):
+        for node in range(len(seen) if reach[trial] > 0 else 0):
+            if group[trial, node] < 0:
+                continue
+            visit += 1
+            seen[node] = visit
+            for k in range(starts[node], starts[node + 1]):
+                if weight[trial, order[k] // 2] > 0:
+                    seen[ends[order[k] ^ 1]] = visit
+            looked = 0
+            for k in range(starts[node], starts[node + 1]):
+                via, present = ends[order[k] ^ 1], weight[trial, order[k] // 2] > 0
+                if not present or not movable[via] or looked > _MOST_NEIGHBOURS:
+                    continue
+                looked += 1
+                for second in range(starts[via], starts[via + 1]):
+                    far = ends[order[second] ^ 1]
+                    if seen[far] == visit or weight[trial, order[second] // 2] == 0:
+                        continue
+                    seen[far] = visit
+                    for when in range(2):
+                        along, square = when * (group[trial, far] == group[trial, node]), 0.0
+                        for axis in range(layouts.shape[3]):
+                            gap = (
+                                layouts[when, trial, node, axis] - layouts[along, trial, far, axis]
+                            )
+                            square += gap * gap
+                        if square < reach[trial] ** 2:
+                            depth = 4 * (1 - np.sqrt(square) / reach[trial])
+                            found[when, trial, node] += min(depth, 1.0) ** 2

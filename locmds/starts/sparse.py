@@ -1,0 +1,119 @@
+"""Starts for networks with gaps, stitched from patches or grown from the anchors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.numerics.graphs import detours, groups_of, widen
+from locmds.numerics.growth import Graph, grow
+from locmds.numerics.procrustes import procrustes
+from locmds.search.limbs import limbs
+from locmds.starts.classical import plan_pairs
+from locmds.starts.patches import map_patches
+
+_PATCH_SIZES = (64, 90, 30, 44)  # the first is about three hops at the usual degree
+
+
+def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
+    """Each trial's links with their repeats averaged, and the dimension to lay them out in."""
+    pairs, dim = plan_pairs(batch)
+    return [pairs.graph(trial) for trial in range(batch.trials)], dim
+
+
+def without_long_ranges(batch: Batch) -> Batch:
+    """The batch with each range that is clearly longer than a detour cut down to about that.
+
+    Blocked links would wreck the patches. If there are next to none, it is the batch itself.
+    """
+    ranges, (pairs, _) = batch.readings["range"], plan_pairs(batch)
+    margin = np.maximum(0.25 * batch.size, 4 / np.sqrt(pairs.weight + 1e-300) * bool(ranges.noise))
+    value, work = ranges.value.copy(), np.full(batch.nodes, np.inf)
+    for trial in range(batch.trials):
+        detour = np.maximum(detours(*pairs.graph(trial), pairs.links, work), 0)
+        late = pairs.value[trial] > detour + margin[trial]
+        if late.sum() > 0.005 * ranges.present[trial].sum():
+            value[trial, late] -= (pairs.value[trial] - 0.9 * detour)[late]
+    if np.array_equal(value, ranges.value, equal_nan=True):
+        return batch
+    return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
+
+
+def sparse_map(batch: Batch, attempt: int) -> Array:
+    """Positions (trials, n, d). Attempts differ in their method, their luck and what they
+    assume."""
+    graphs, dim = range_graphs(batch)
+    positions, rng = np.nan_to_num(batch.known), np.random.default_rng(attempt)
+    repulsion = 0.02 if attempt % 4 == 3 else 0.5  # walls and losses can take links away too
+    for trial, graph in enumerate(graphs):
+        if not len(graph.lengths):
+            continue
+        known = np.where(batch.is_anchor[:, None], batch.known[trial, :, :dim], np.nan)
+        if attempt % 3 != 2 or batch.is_anchor.sum() <= dim or batch.nodes > 300:
+            known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * dim // 2, repulsion, rng)
+        if np.isnan(known).any():
+            known = grow(graph, known, batch.is_anchor, repulsion)
+        positions[trial, :, :dim] = np.where(
+            np.isnan(known), rng.normal(0, batch.size, known.shape), known
+        )
+    return np.where(batch.unknown, positions, batch.known)
+
+
+def _stitched(
+    graph: Graph, known: Array, size: int, repulsion: float, rng: np.random.Generator
+) -> Array:
+    """The largest group of sources, mapped with no regard to the anchors and then laid on them."""
+    from locmds.starts.stitching import stitch
+
+    (n, dim), links, is_anchor = known.shape, graph.links, ~np.isnan(known[:, 0])
+    group = groups_of(links, ~is_anchor)
+    main = group == np.bincount(group[group >= 0]).argmax()
+    kept = main[links].any(axis=1) & (links[:, 0] < links[:, 1])
+    if main.sum() < dim + 2 or not graph.reach:
+        return known
+    graph, centres = Graph.of(n, links[kept], graph.lengths[kept]), np.flatnonzero(main)
+    size = min(size, max(len(centres) // 2, dim + 2))
+    core = np.clip(len(centres) // 30, 1, size // 3)
+    shape = stitch(graph, map_patches(graph, rng.permutation(centres), size, core, dim, repulsion))
+    shape = (
+        grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
+    )
+    return bent_onto(_seated(graph, shape, known), known)
+
+
+def _seated(graph: Graph, shape: Array, known: Array) -> Array:
+    """The map laid on its anchors. A limb with anchors of its own may swing or flip to meet
+    them."""
+
+    def laid(points: Array, on: Array) -> Array:
+        return procrustes(points, on).apply(points)
+
+    shape, dim = laid(shape, known), shape.shape[1]
+    is_anchor = ~np.isnan(shape + known)[:, 0]
+    if not np.nansum((shape - known) ** 2, axis=1).max() > graph.reach**2:
+        return shape
+    for part in sorted(limbs(graph, shape, 0.25 * graph.reach), key=np.sum, reverse=True):
+        if (is_anchor & part).sum() < dim or (is_anchor & ~part).sum() <= dim:
+            continue
+        body = laid(shape, np.where(part[:, None], np.nan, known))
+        neck = widen(graph.links, part, 1) & ~part
+        held = np.where(part[:, None], known, np.where(neck[:, None], body, np.nan))
+        limb = laid(shape, held)
+        if np.nansum((limb - held) ** 2) < 0.25 * np.nansum((body - held) ** 2):
+            shape = np.where(part[:, None], limb, body)
+    return shape
+
+
+def bent_onto(shape: Array, known: Array) -> Array:
+    """Bend a map smoothly onto its anchors. Moving them alone would fold their neighbourhoods."""
+    from scipy.spatial import KDTree
+
+    placed = ~np.isnan(shape[:, 0])
+    anchors, bent = np.flatnonzero(placed & ~np.isnan(known[:, 0])), shape.copy()
+    if len(anchors) > 1:
+        distance, near = KDTree(shape[anchors]).query(shape[placed], min(len(anchors), 8))
+        weight = 1 / (distance + 1e-9 * distance.max()) ** 2
+        moves = (known - shape)[anchors[near]]
+        bent[placed] += np.einsum("nk,nkd->nd", weight / weight.sum(axis=1, keepdims=True), moves)
+    return np.where(np.isnan(known), bent, known)
