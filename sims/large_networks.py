@@ -21,6 +21,7 @@ from scipy.spatial import KDTree
 import locmds
 from locmds.core.convert import to_batch
 from locmds.problem.build import likelihood, state_of
+from locmds.problem.minimise import minimise
 
 SQUARE = shapely.box(0, 0, 1, 1)
 SHAPES = {
@@ -56,7 +57,9 @@ def descend(network, start):
     """Plain least squares from a start."""
     batch = to_batch(network).batch
     problem = likelihood(batch)
-    return problem.layout.positions(problem.minimise(state_of(batch, start[None]))[0])[0]
+    return problem.layout.positions(minimise(problem, state_of(problem, batch, start[None])).state)[
+        0
+    ]
 
 
 def landmark_mds(network):

@@ -86,7 +86,7 @@ def embed(
     from locmds.io import matrices
     from locmds.io.tables import write_table
     from locmds.io.text import naming
-    from locmds.mds import embedding
+    from locmds.mds.embedding import embed as fit
     from locmds.mds.features import from_features
 
     figures = {name: options.pop(name) for name in ("plot", "shepard", "scree")}
@@ -122,9 +122,7 @@ def embed(
         points = matrices.read_points(start, data.labels, every=True)
         options["start"] = [points[name] for name in data.labels]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the findings repeat it
-        embedding = embedding.embed(
-            data, weights=weights and matrices.read_matrix(weights), **options
-        )
+        embedding = fit(data, weights=weights and matrices.read_matrix(weights), **options)
 
     write_table(out, matrices.coordinates_table(embedding))
     if spectrum:

@@ -9,10 +9,16 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.bounds import Bounds
+from locmds.models.geometry import ELEVATION
+from locmds.models.kinds import KINDS
 from locmds.models.noise import NoiseLaw
 from locmds.models.signal import PathLoss
-from locmds.numerics.sums import sum_by
+from locmds.numerics.graphs import hop_counts
+from locmds.numerics.sums import finite_median, sum_by
 from locmds.surfaces.base import Surface
+
+_LINK_OVER_EXTENT = 0.7  # from a corner of a square to its middle
+_ROOTS, _MANY_APART = 3, 0.3  # anchors that hops are counted from; the share that must be far
 
 
 @dataclass(frozen=True)
@@ -24,9 +30,8 @@ class Readings:
     noise: NoiseLaw | None  # None when no sigma was stated
     # A TDoA is an arrival time on a clock that it shares with its reference: (m,) clock numbers.
     clock: Array | None = None
-    repeats: Any = 1.0  # how many readings each value is the mean of
-    jitter: Any = 0.0  # the variance of that mean, as their scatter shows it
-    unrest: Any = 1.0  # that link's own scatter over the usual: a restless link is a doubtful one
+    jitter: float = 0.0  # the variance that the scatter of repeats leaves in their mean
+    relative_variance: Any = 1.0  # (m,): a link whose repeats scatter more than most counts less
 
     @cached_property
     def present(self) -> Array:
@@ -56,7 +61,7 @@ class Batch:
     ids: Sequence[Any]
     known: Array  # (trials, n, d), NaN where unknown; the same cells in every trial
     heading: Array  # (trials, n), likewise
-    readings: dict[str, Readings]  # by kind, as in MODEL_OF
+    readings: dict[str, Readings]  # by kind, as in KINDS
     anchor_sigma: Any = 0.0  # of each coordinate of an anchor: a number, or (n,)
     surface: Surface | None = None
     geodesic: bool = False  # whether ranges run along the surface
@@ -87,43 +92,47 @@ class Batch:
     def is_anchor(self) -> Array:
         return np.logical_not(self.unknown.any(axis=1))
 
+    @property
+    def fitted(self) -> Array:
+        """(kinds,): those whose sigma is not stated."""
+        return np.array([readings.noise is None for readings in self.readings.values()])
+
     @cached_property
-    def size(self) -> float:
-        """A typical distance between linked nodes, from which tolerances take their scale."""
+    def size(self) -> Array:
+        """(trials, 1): a typical distance between linked nodes, the scale of all tolerances."""
+        size = np.zeros(self.trials)
         if "range" in self.readings:
-            ranges = np.abs(self.readings["range"].value[:8])
-            ranges = np.sort(ranges[ranges > 0])
-            if ranges.size:
-                return float(ranges[ranges.size // 2])
-        anchors = self.known[0, self.is_anchor]
-        extent = float(np.ptp(anchors, axis=0).max()) if len(anchors) else 0.0
-        return self._length_of_a_hop() or 0.7 * extent or 1.0
+            ranges = np.abs(self.readings["range"].value)
+            ranges[ranges == 0] = np.nan
+            size = np.nan_to_num(finite_median(ranges))
+        if not size.all() and self.is_anchor.sum() > 1:
+            extent = np.ptp(self.known[:, self.is_anchor], axis=1).max(axis=1)
+            hop = self._length_of_a_hop()
+            size = np.where(size > 0, size, np.where(hop > 0, hop, _LINK_OVER_EXTENT * extent))
+        return np.where(size > 0, size, 1.0)[:, None]
 
-    def _length_of_a_hop(self) -> float:
-        """From the anchors' distances, if they are many links apart; otherwise zero."""
+    def _length_of_a_hop(self) -> Array:
+        """(trials,): from the anchors' distances, if they are many links apart; otherwise zero."""
         anchors = np.flatnonzero(self.is_anchor)
-        links = np.vstack([r.links[r.present[0]] for r in self.readings.values()])
-        relayed = not self.is_anchor[links].any(axis=1).all()
-        if len(anchors) < 2 or (self.nodes < 25 and not relayed):
-            return 0.0
-        from scipy.sparse import csr_array
-        from scipy.sparse.csgraph import dijkstra
-
-        graph = csr_array((np.ones(len(links)), tuple(links.T)), (self.nodes,) * 2)
-        hops = dijkstra(graph, False, anchors[:3], unweighted=True)[:, anchors]
-        apart = np.linalg.norm(self.known[0, anchors[:3], None] - self.known[0, anchors], axis=2)
-        far = np.isfinite(hops) & (hops >= (2 if relayed else 3))  # any two may share a tag
-        return float(np.median(apart[far] / hops[far])) if far.mean() > 0.3 else 0.0
+        links = np.vstack([r.links[:, [0, -1]] for r in self.readings.values()])
+        present = np.hstack([r.present for r in self.readings.values()])
+        relayed = present[:, ~self.is_anchor[links].any(axis=1)].any(axis=1)
+        roots = anchors[:_ROOTS]
+        hops = hop_counts(np.ascontiguousarray(links), present, roots, self.nodes)[:, :, anchors]
+        apart = np.linalg.norm(self.known[:, roots, None] - self.known[:, None, anchors], axis=3)
+        far = hops >= np.where(relayed, 2, 3)[:, None, None]  # any two anchors may share a tag
+        lengths = np.where(far, apart / np.maximum(hops, 1), np.nan).reshape(self.trials, -1)
+        return np.where(far.mean(axis=(1, 2)) > _MANY_APART, finite_median(lengths), 0.0)
 
     @cached_property
     def sightings(self) -> Array:
         """(trials, n): how many bearings of a node would tell it from its mirror image. Where its
         height is sought, that takes an elevation as well as an azimuth."""
         counts = np.zeros((2, self.trials, self.nodes))
-        for kind in self.readings.keys() & {"azimuth", "local_azimuth", "elevation"}:
-            readings = self.readings[kind]
-            for ends in readings.links.T:
-                counts[int(kind == "elevation")] += sum_by(ends, readings.present, self.nodes)
+        for kind, readings in self.readings.items():
+            if (model := KINDS[kind].model).angular:
+                for ends in readings.links.T:
+                    counts[int(model == ELEVATION)] += sum_by(ends, readings.present, self.nodes)
         rises = self.unknown[:, 2:].any(axis=1) & (self.surface is None)
         return np.asarray(np.where(rises, counts.min(axis=0), counts[0]))
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
-from locmds.core.network import SIGMA_OF, Network
+from locmds.core.network import Network
 from locmds.core.repeats import pool_repeats
-from locmds.models.geometry import ANGLES, MODEL_OF
-from locmds.models.noise import Gaussian, VonMises, depends_on_distance
+from locmds.models.kinds import KINDS
+from locmds.models.noise import SHORTEST_LINK, depends_on_distance
 
 
 class Origin(NamedTuple):
@@ -49,7 +49,7 @@ def to_batch(network: Network) -> Conversion:
         ends, nodes = copies.searchsorted(keys), copies % len(nodes)
     readings, origins = {}, {}
     for kind, column in network.readings.items():
-        rows, sigma = np.flatnonzero(~np.isnan(column)), getattr(network, SIGMA_OF[kind])
+        rows, sigma = np.flatnonzero(~np.isnan(column)), getattr(network, KINDS[kind].sigma_name)
         sigma = sigma if sigma is None or not sigma.ndim else sigma[rows]
         readings[kind], pool, kept = _readings(kind, ends[rows], column[rows], sigma, len(nodes))
         origins[kind] = Origin(rows, pool, kept)
@@ -72,35 +72,29 @@ def to_batch(network: Network) -> Conversion:
 
 
 def _readings(
-    kind: str, ends: Array, values: Array, sigma: Any, n: int
+    name: str, ends: Array, values: Array, sigma: Any, n: int
 ) -> tuple[Readings, Array, Array]:
     """`ends` has a third column for the reference of a TDoA."""
-    angular = MODEL_OF[kind] in ANGLES
-    law = VonMises if angular else Gaussian
-    keys = (np.sort(ends[:, :2]) if kind in ("range", "rss") else ends[:, :2]) @ [n, 1]
-    if kind == "tdoa":
+    kind = KINDS[name]
+    keys = (np.sort(ends[:, :2]) if kind.reversible else ends[:, :2]) @ [n, 1]
+    if kind.offset == "clock":
         keys = np.unique(keys, return_inverse=True)[1] * n + ends[:, 2]
-    pool, kept = np.arange(len(keys)), np.ones(len(keys), bool)
-    repeats: Any = 1.0
-    jitter: Any = 0.0
-    unrest: Any = 1.0
+    pool, kept, jitter = np.arange(len(keys)), np.ones(len(keys), bool), 0.0
+    relative: Any = 1.0
     if not np.diff(np.sort(keys)).all():
         each = None if sigma is None else np.broadcast_to(sigma, values.shape)
-        first, values, jitter, repeats, unrest, pool, kept = pool_repeats(
-            keys, values, each, angular
+        first, values, least, jitter, relative, pool, kept = pool_repeats(
+            keys, values, each, kind.model.angular
         )
-        ends, sigma = ends[first], None if sigma is None else np.sqrt(jitter)
+        ends, sigma = ends[first], None if sigma is None else least
     links, clock = np.ascontiguousarray(ends[:, :2]), None
-    if kind == "tdoa":  # each reference adds an arrival at time zero
+    if kind.offset == "clock":  # each reference adds an arrival at time zero
         _, first, clock = np.unique(ends[:, ::2] @ [n, 1], return_index=True, return_inverse=True)
         links, clock = np.vstack([links, ends[first, ::2]]), np.append(clock, clock[first])
-        values = np.append(values, np.zeros(len(first)))
-        sigma, repeats, jitter, unrest = (
-            np.append(a, a[first]) if np.ndim(a) else a
-            for a in (sigma, repeats, jitter / 2, unrest)
-        )
-    noise = None if sigma is None else law(sigma if np.ndim(sigma) else float(sigma))
-    return Readings(links, values[None], noise, clock, repeats, jitter, unrest), pool, kept
+        values, jitter = np.append(values, np.zeros(len(first))), jitter / 2
+        sigma, relative = (np.append(a, a[first]) if np.ndim(a) else a for a in (sigma, relative))
+    noise = None if sigma is None else kind.law(sigma if np.ndim(sigma) else float(sigma))
+    return Readings(links, values[None], noise, clock, jitter, relative), pool, kept
 
 
 def to_network(batch: Batch, trial: int) -> Network:
@@ -120,7 +114,8 @@ def to_network(batch: Batch, trial: int) -> Network:
         values[kind], key = values[kind][rows], readings.links[rows] @ [n, 1]
         keys[kind] = key + _repeat_number(key) * n**2
         if (law := readings.noise) and depends_on_distance(law):
-            sigmas[kind] = law.information(np.maximum(values[kind], 0.05 * batch.size)) ** -0.5
+            lengths = np.maximum(values[kind], SHORTEST_LINK * batch.size[trial])
+            sigmas[kind] = law.information(lengths) ** -0.5
         elif law:
             sigmas[kind] = law.sigma[rows] if np.ndim(law.sigma) else law.sigma
     table = np.unique(np.concatenate(list(keys.values())))
@@ -132,9 +127,11 @@ def to_network(batch: Batch, trial: int) -> Network:
         if kind == "tdoa":
             columns.setdefault("ref", links[:, 1].copy())[rows] = ref
         if np.ndim(sigmas.get(kind, 0)):
-            columns.setdefault(SIGMA_OF[kind], np.full(len(table), np.nan))[rows] = sigmas[kind]
+            columns.setdefault(KINDS[kind].sigma_name, np.full(len(table), np.nan))[rows] = sigmas[
+                kind
+            ]
         elif kind in sigmas:
-            columns[SIGMA_OF[kind]] = sigmas[kind]
+            columns[KINDS[kind].sigma_name] = sigmas[kind]
     network = Network(
         batch.known[trial],
         links,

@@ -34,7 +34,13 @@ class Estimates:
     other: Array  # the second position of an ambiguous node
     heading: Array
     heading_variance: Array
-    fit: Any = None  # the likelihood's `Fit` behind the verdicts
+    converged: Array  # False for a node whose solver ran out of steps
+    solution: Any = None  # of `ml`, behind the verdicts
+
+    def put(self, trials: Array | slice, other: "Estimates") -> None:
+        """Overwrite these trials."""
+        for name in vars(self).keys() - {"solution"}:
+            getattr(self, name)[trials] = getattr(other, name)
 
     @classmethod
     def bare(cls, positions: Array) -> "Estimates":
@@ -44,7 +50,7 @@ class Estimates:
             np.full((*shape, *more), np.nan) for more in ((dim, dim), (dim,), (), ())
         )
         status = np.full(shape, Status.UNDERDETERMINED.code, np.int8)
-        return cls(positions, covariance, status, other, heading, variance)
+        return cls(positions, covariance, status, other, heading, variance, np.ones(shape, bool))
 
 
 @dataclass(frozen=True)

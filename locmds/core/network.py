@@ -10,17 +10,10 @@ from locmds.arrays import Array
 from locmds.core.bounds import Bounds
 from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
+from locmds.models.kinds import KINDS
 from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
 from locmds.surfaces.shapes import Wgs84
-
-SIGMA_OF = {
-    "range": "range_sigma",
-    **dict.fromkeys(("azimuth", "local_azimuth", "elevation"), "angle_sigma"),
-    "rss": "rss_sigma",
-    "tdoa": "tdoa_sigma",
-}
-KINDS = tuple(SIGMA_OF)
 
 
 class Network:
@@ -209,7 +202,7 @@ class Network:
             self._column(name, sigma)
         for kind, column in self.readings.items():
             bad = ~(sigma >= 0) & ~np.isnan(column)
-            if SIGMA_OF[kind] == name and bad.any():
+            if KINDS[kind].sigma_name == name and bad.any():
                 at = f"{name}[{bad.argmax()}]" if sigma.ndim else name
                 raise InputError(
                     f"{at} must be zero or more, not {sigma[bad][0] if sigma.ndim else sigma}"

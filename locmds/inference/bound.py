@@ -1,12 +1,18 @@
 """The Cramér-Rao bound of a whole network, with unknown headings as nuisance terms."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.problem.build import likelihood, state_of, with_information
+from locmds.models.noise import depends_on_distance
+from locmds.problem.build import likelihood, noise_laws, state_of
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
 from locmds.problem.problem import Problem
+from locmds.problem.spread import solve, spread
+
+_COINCIDENT = 1e-9  # metres: keeps the information of a law that grows with distance finite
 
 
 def cramer_rao(batch: Batch, positions: Array, heading: Array, scored: Array) -> Array:
@@ -14,14 +20,24 @@ def cramer_rao(batch: Batch, positions: Array, heading: Array, scored: Array) ->
 
     Without anchors it bounds the error that is left after a rigid fit on the `scored` nodes.
     """
-    state = state_of(batch, positions, heading)
-    problem = with_information(likelihood(batch), batch, state)
+    problem = likelihood(batch)
+    state = state_of(problem, batch, positions, heading)
+    problem = _with_information(problem, batch, state)
     if batch.is_anchor.any():
-        bound = problem.spread(state).covariance
+        bound = spread(problem, state).covariance
     else:
         bound = _after_rigid_fit(problem, state, scored, Freedom.of(batch))
     exact = all(r.noise and not np.any(r.noise.sigma) for r in batch.readings.values())
     return np.zeros_like(bound) if exact and not np.any(batch.anchor_sigma) else bound
+
+
+def _with_information(problem: Problem, batch: Batch, state: Array) -> Problem:
+    """The problem with each reading weighed by its Fisher information at this state."""
+    weight = (problem.weight > 0).astype(float)
+    for law, span in zip(noise_laws(batch).values(), problem.layout.spans, strict=True):
+        value = problem.predicted(state)[:, span] if depends_on_distance(law) else np.empty(0)
+        weight[:, span] *= law.information(np.maximum(value, _COINCIDENT))
+    return replace(problem, weight=weight)
 
 
 def _after_rigid_fit(problem: Problem, state: Array, scored: Array, freedom: Freedom) -> Array:
@@ -44,11 +60,11 @@ def _after_rigid_fit(problem: Problem, state: Array, scored: Array, freedom: Fre
     basis = np.linalg.qr(basis)[0]
     padded = np.zeros((len(state), basis.shape[2], state.shape[1]))
     padded[:, :, : layout.free.size] = basis.mT
-    products = problem.inverse(state, np.empty(0, int), padded[:, :, layout.unknowns])[2]
+    products = solve(problem, state, padded[:, :, layout.unknowns])
     padded[:], padded[:, :, layout.unknowns] = 0, products
     pushed = padded[:, :, : layout.free.size].mT
     correction = (pushed - basis @ (basis.mT @ pushed) / 2).reshape(*positions.shape, -1)
     cross = correction @ basis.reshape(correction.shape).mT
     rotation = alignment.rotation[:, None]
-    bound: Array = rotation @ (problem.spread(state).covariance - cross - cross.mT) @ rotation.mT
+    bound: Array = rotation @ (spread(problem, state).covariance - cross - cross.mT) @ rotation.mT
     return bound

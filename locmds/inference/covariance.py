@@ -1,59 +1,81 @@
-"""Which nodes the readings pin down, and how well."""
+"""Which nodes the readings pin down, and each node's covariance within its own mode."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.models.geometry import RANGE
-from locmds.problem.problem import Problem, Spread
-from locmds.search.nearby import LARGE
+from locmds.noise.model import NoiseModel
+from locmds.problem.minimise import around
+from locmds.problem.problem import Problem
+from locmds.problem.spread import Spread, spare_rows, spread
+from locmds.search.loop import LARGE
 
-_DOUBTFUL = 1e3  # dilution above which a node is looked at more closely
-_FREE = 1e7  # and above which only the ridge can be holding it
+# Dilutions above which a node is looked at more closely; above which only the ridge can be holding
+# it; and above which not even the curvature of its ranges does.
+_DOUBTFUL, _FREE, _LOST = 1e3, 1e7, 1e10
+_FEW_LOOSE = 0.05  # of a large network's nodes: then their surroundings are enough to look at
+_FLAT = 30.0  # a variance that curvature lowers by this factor was that of a flat direction
+_SHAKE = 0.2  # of a typical link
+_SHORTEST = 1e-3  # of a typical link: keeps the curvature of a range finite
 
 
-def uncertainty(problem: Problem, state: Array) -> tuple[Spread, Array]:
-    """The spread of a fitted state, and which nodes (trials, n) are pinned down."""
-    spread = problem.spread(state)
-    placed = spread.dilution < _DOUBTFUL
+def pinned_down(problem: Problem, state: Array, found: Spread) -> tuple[Array, Array]:
+    """The covariance (trials, n, d, d), and which nodes (trials, n) have one."""
+    covariance, placed = found.covariance.copy(), found.dilution < _DOUBTFUL
     doubtful = np.flatnonzero(~placed.all(axis=1))
-    if len(doubtful):
-        problem, state, loose = problem.take(doubtful), state[doubtful], ~placed[doubtful]
-        if len(spread.dilution) == 1 and problem.layout.nodes > LARGE and loose.mean() < 0.05:
-            return _with_few_loose(problem.around(loose[0]), state, spread, loose)
-        rigid = _rigid(problem, state)
-        second = _with_curvature(problem, state, loose & rigid).spread(state)
-        for whole, part in zip(spread, second, strict=True):
-            whole[doubtful] = part
-        placed[doubtful] = rigid & (second.dilution < 1e3 * _FREE)
-    return spread, placed
+    if not len(doubtful):
+        return covariance, placed
+    problem, state, loose = problem.take(doubtful), state[doubtful], ~placed[doubtful]
+    local = len(state) == 1 and problem.layout.nodes > LARGE and loose.mean() < _FEW_LOOSE
+    if local:
+        problem = around(problem, loose[0])
+    rigid = spread(*_generic(problem, state)).dilution < _FREE
+    curved = spread(_with_curvature(problem, state, loose & rigid), state)
+    flat = loose & (found.dilution[doubtful] > _FLAT * curved.dilution) if local else loose | True
+    covariance[doubtful] = np.where(flat[:, :, None, None], curved.covariance, covariance[doubtful])
+    placed[doubtful] = (rigid & (curved.dilution < _LOST)) | (local & ~loose)
+    return covariance, placed
 
 
-def _with_few_loose(
-    nearby: Problem, state: Array, spread: Spread, loose: Array
-) -> tuple[Spread, Array]:
-    """In a large network, what looseness there is comes from the nodes' own surroundings."""
-    rigid = _rigid(nearby, state)
-    second = _with_curvature(nearby, state, loose & rigid).spread(state)
-    flat = loose & (spread.dilution > 30 * second.dilution)  # the rest keep their full covariance
-    spread.covariance[flat] = second.covariance[flat]
-    return spread, ~loose | (rigid & (second.dilution < 1e3 * _FREE))
+def hangs_on_the_path_loss(model: NoiseModel, problem: Problem, state: Array) -> Array:
+    """The nodes (trials, n) that move with a part of the path loss that no reading shows."""
+    required, layout = model.shared.required, problem.layout
+    hanging = np.zeros((len(state), layout.nodes), bool)
+    trials = (
+        np.flatnonzero(spare_rows(problem).sum(axis=1) < required.sum()) if required.any() else []
+    )
+    if len(trials):
+        generic, shaken = _generic(problem.take(np.array(trials)), state[trials])
+        found = spread(generic, shaken, model.shared.border)
+        information = found.border_information[:, required][:, :, required]
+        moment = np.linalg.inv(information + np.eye(required.sum()) / _FREE)
+        moved = through_the_border(generic, found.moves[:, required], moment)
+        hanging[trials] = np.einsum("tnaa->tn", moved) > _DOUBTFUL * generic.size**2
+    return hanging
 
 
-def _rigid(problem: Problem, state: Array) -> Array:
-    """Whether each node is held by the pattern of its readings, whatever their values and weights.
+def through_the_border(problem: Problem, moves: Array, moment: Array) -> Array:
+    """M' C M: what shared errors with the second moment C add (trials, n, d, d) to each node's."""
+    layout = problem.layout
+    first, second = (layout.positions(layout.as_state(m)) for m in (moves, moment @ moves))
+    added = np.empty((len(moves), layout.nodes, layout.dim, layout.dim))
+    for a, b in np.ndindex(added.shape[2:]):
+        added[:, :, a, b] = np.einsum("tkn,tkn->tn", first[..., a], second[..., b])
+    return added
 
-    The nodes are shaken first, because a fit often ends in a special place: a node whose two
-    circles miss each other lies on the line through their centres.
+
+def _generic(problem: Problem, state: Array) -> tuple[Problem, Array]:
+    """The pattern of the readings, whatever their values and weights.
+
+    The nodes are shaken, because a fit often ends in a special place: a node whose two circles miss
+    each other lies on the line through their centres.
     """
     layout = problem.layout
-    shake = np.random.default_rng(0).normal(0, 0.2 * layout.size, state.shape[1])
-    even = (problem.weight > 0) * np.where(layout.model == RANGE, 1, layout.size**2)
-    held = (problem.prior_weight > 0).astype(float)
-    shaken = state + shake * (layout.part_of >= 0)
-    spread = replace(problem, weight=even, prior_weight=held).spread(shaken)
-    return spread.dilution < _FREE
+    shake = np.random.default_rng(0).standard_normal(state.shape[1]) * (layout.part_of >= 0)
+    even = (problem.weight > 0) * np.where(layout.metric, problem.size**-2, 1)
+    held = None if problem.prior_weight is None else (problem.prior_weight > 0) * problem.size**-2
+    return replace(problem, weight=even, prior_weight=held), state + _SHAKE * problem.size * shake
 
 
 def _with_curvature(problem: Problem, state: Array, loose: Array) -> Problem:
@@ -64,7 +86,7 @@ def _with_curvature(problem: Problem, state: Array, loose: Array) -> Problem:
     """
     layout = problem.layout
     rows = layout.ranging & loose[:, layout.links].any(axis=2)
-    length = np.maximum(problem.predicted(state), 1e-3 * layout.size)
+    length = np.maximum(problem.predicted(state), _SHORTEST * problem.size)
     return replace(
         problem, spring=np.ascontiguousarray(rows * np.sqrt(problem.weight) / (4 * length))
     )

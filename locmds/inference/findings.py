@@ -10,10 +10,12 @@ from locmds.core.convert import Conversion
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import listed
-from locmds.models.geometry import ANGLES, MODEL_OF, wrap
+from locmds.inference.verdicts import Solution
+from locmds.models.geometry import wrap
+from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
-from locmds.noise.fit import Fit
-from locmds.noise.robust import SET_ASIDE
+from locmds.noise.model import SET_ASIDE
+from locmds.noise.variance import SOME_FREEDOM
 from locmds.problem.build import path_loss_guess, spans
 
 _STATUS_MEANINGS = {
@@ -23,31 +25,48 @@ _STATUS_MEANINGS = {
 }
 
 
-def residual_table(network: Network, conversion: Conversion, fit: Fit) -> dict[str, Array]:
-    """A row per reading. A residual is the reading less its prediction and any common offset."""
-    batch, pieces = conversion.batch, []
-    misses, rows_of = fit.problem.residuals(fit.state)[0], spans(batch)
-    for kind, (rows, pool, kept) in conversion.origins.items():
-        if rows_of[kind].stop > len(misses):  # the solver did not use this kind
+def fitted_noise(solution: Solution) -> dict[str, float]:
+    """What was fitted to a batch of one trial, by name, in the readings' own units."""
+    batch, model, (setting, assessed) = solution
+    found, stretch = dict[str, float](), model.stretch(setting)[0]
+    added, clocks = model.shared.added(setting.shared)[0], model.given.layout.offsets(setting.state)
+    for term, (name, span) in enumerate(spans(batch).items()):
+        p0, exponent = path_loss_guess(batch) if name == "rss" else (np.zeros((1, 1)), 0.0)
+        unit = per_neper(exponent) if name == "rss" else 1.0
+        if model.fitted[term] and assessed.freedom[0, term] > SOME_FREEDOM:
+            found[f"{name} sigma"] = unit * model.sigma[0, term] * setting.factors[0, term] ** 0.5
+        offset = added[span].mean()
+        if name != "rss":
+            shared = {f"{name} offset": offset, f"{name} scale": stretch[term] - 1}
+            found |= {label: value for label, value in shared.items() if value}
             continue
-        miss, trust, readings = (
-            misses[rows_of[kind]],
-            fit.trust[0, rows_of[kind]],
-            batch.readings[kind],
-        )
-        if kind == "range":
-            miss = (
-                miss
-                - fit.shift[0, rows_of[kind]]
-                - np.nan_to_num(fit.fitted.get("range offset", 0))
-            )
-        elif kind == "rss":
-            miss = -miss * per_neper(fit.fitted.get("rss exponent", path_loss_guess(batch)[1][0]))
+        if batch.path_loss.p0 is None:
+            own = stretch[term] * clocks[0, model.given.layout.offset[span.start]]
+            found["rss p0"] = p0[0, 0] - unit * (offset - own)
+        if batch.path_loss.exponent is None:
+            found["rss exponent"] = exponent * stretch[term]
+    return {name: float(value) for name, value in found.items()}
+
+
+def residual_table(
+    network: Network, conversion: Conversion, solution: Solution
+) -> dict[str, Array]:
+    """A row per reading. A residual is the reading less its prediction and the shared errors."""
+    (batch, model, (setting, _)), pieces = solution, []
+    core, rows_of = model.core(setting), spans(batch)
+    misses = (core.residuals(setting.state) * model.stretch(setting)[:, core.layout.term_of])[0]
+    trusts = model.problem(setting).weight[0] / core.weight[0]
+    for kind, (rows, pool, kept) in conversion.origins.items():
+        if kind not in rows_of:  # the solver did not use this kind
+            continue
+        miss, trust, readings = misses[rows_of[kind]], trusts[rows_of[kind]], batch.readings[kind]
+        if kind == "rss":
+            miss = -miss * per_neper(path_loss_guess(batch)[1])
         elif readings.clock is not None:
             miss = miss - miss[-readings.clock.max() - 1 :][readings.clock]
         value = network.readings[kind][rows]
         residual = value - readings.value[0, pool] + miss[pool]
-        residual = wrap(residual) if MODEL_OF[kind] in ANGLES else residual
+        residual = wrap(residual) if KINDS[kind].model.angular else residual
         pieces.append((rows, np.full(len(rows), kind, object), value, residual, trust[pool] * kept))
     link, kinds, value, residual, weight = map(np.concatenate, zip(*pieces, strict=True))
     order = np.argsort(link, kind="stable")
@@ -58,12 +77,15 @@ def residual_table(network: Network, conversion: Conversion, fit: Fit) -> dict[s
     return {name: column[order] for name, column in table.items()}
 
 
-def findings(conversion: Conversion, estimate: Estimate) -> list[str]:
+def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> list[str]:
     found, batch = [], conversion.batch
     for status, meaning in _STATUS_MEANINGS.items():
         if len(nodes := np.flatnonzero(estimate.status == status)):
             names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
             found.append(f"{status.title()} ({meaning}): {names}.")
+    if len(nodes := np.flatnonzero(~converged & np.isin(estimate.status, ["unique", "ambiguous"]))):
+        names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
+        found.append(f"The solver ran out of steps before it converged on: {names}.")
     found += [*_impossible_pairs(conversion, estimate), *_set_aside(estimate.residuals)]
     if estimate.noise:
         found.append(
@@ -92,7 +114,9 @@ def _name(estimate: Estimate, node: Any) -> str:
 
 
 def _shown(name: str, value: float, digits: int = 3) -> str:
-    if "azimuth" in name or "elevation" in name:
+    if name.endswith("scale"):
+        return f"{100 * value:+.{digits}g} %"
+    if KINDS[name.split()[0]].unit == "angle":
         return f"{np.degrees(value):.{digits}g} degrees"
     unit = {"rss sigma": " dB", "rss exponent": ""}.get(name, " dBm" if "rss" in name else " m")
     return f"{value:.{digits}g}{unit}"

@@ -8,14 +8,24 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
-from locmds.models.geometry import RANGE
-from locmds.noise.fit import Fit
+from locmds.models.kinds import KINDS
+from locmds.noise.variance import robust_factors
 from locmds.problem.build import likelihood
 from locmds.problem.problem import Problem
+from locmds.problem.spread import spare_rows
 from locmds.search.loop import search
-from locmds.starts.first import first_minimum
+from locmds.search.nodes import ON_STATION, RUNAWAY, move_nodes
+from locmds.search.restarts import first_minimum
 
 _MOST_READINGS = 20_000  # each guess costs a solve
+_MOST_SEARCHED = 30  # nodes: with more, the few that a start misplaces do not matter
+# Typical misses, as shares of a link or in radians: of a poor fit, of one that fits, and one that
+# is worth explaining if many nodes are bad as well.
+_POOR, _FITS, _NOTICEABLE, _MANY_BAD = 0.08, 0.05, 0.01, 0.3
+_FITS_THE_SIGMA = 9.0  # times a stated variance
+_FAR_BETTER, _BY_CHANCE = 3.0, 0.01
+_SPOILED = 0.7  # a mistake spoils nearly all readings, so the worst beyond this share are cut
+_SHORTEST = 0.2  # of a typical link
 _LENGTHS = {"mm": 0.001, "cm": 0.01, "ft": 0.3048, "km": 1000.0}
 _CONVENTION = "the angles were in the other convention (--angles math or compass)"
 _GUESSES: list[tuple[str, tuple[str, ...], Callable[[str, Array], Array]]] = [
@@ -48,57 +58,69 @@ _GUESSES: list[tuple[str, tuple[str, ...], Callable[[str, Array], Array]]] = [
 ]
 
 
-def likely_mistakes(batch: Batch, found: Estimates, fit: Fit) -> tuple[list[str], bool]:
+def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     """Findings for a batch of one trial, and whether a mistake was found."""
-    if len(fit.problem.layout.model) > _MOST_READINGS or batch.surface:
+    batch, model, (setting, _) = found.solution
+    if len(model.given.layout.links) > _MOST_READINGS or batch.surface:
         return [], False
     bad = np.isin(found.status, [Status.INCONSISTENT.code, Status.UNDERDETERMINED.code]).sum()
-    offset = abs(np.nan_to_num(fit.fitted.get("range offset", [0])[0])) / batch.size
-    now = max(_misfit(fit.problem, fit.state), offset)
-    blind = not batch.readings.keys() & {"range", "rss", "tdoa"}
-    if now < 0.08 and not (bad > 0.3 * (~batch.is_anchor).sum() and (blind or now > 0.01)):
+    sources, now = np.count_nonzero(~batch.is_anchor), _misfit(batch, model.given, setting.state)
+    blind = all(KINDS[name].model.angular for name in batch.readings)
+    if now < _POOR and not (bad > _MANY_BAD * sources and (blind or now > _NOTICEABLE)):
         return [], False
-    now, scores = max(now, 0.05), {}
-    for cause, kinds, convert in _GUESSES:
-        changed = {
-            k: replace(r, value=convert(k, r.value))
-            for k, r in batch.readings.items()
-            if k in kinds
-        }
-        if changed:
-            heading = np.pi / 2 - batch.heading if cause is _CONVENTION else batch.heading
-            other = replace(
-                batch, readings=batch.readings | changed, heading=heading, bounds=None
-            ).centred()[0]
-            problem = likelihood(other)
-            state, cost = first_minimum(other, problem, restarts=False)
-            if batch.nodes <= 30:
-                state = search(problem, state, cost, other)[0]
-            scores[cause] = _misfit(problem, state)
-    notes = []
-    if bad and blind:
-        notes.append("Some bearings do not meet in front of their stations, or are too few.")
-    good = [cause for cause, score in scores.items() if score < now / 3]
-    likeliest = [cause for cause in good if scores[cause] < 2 * min(scores.values()) + 1e-3]
-    return notes + [
-        f"The readings would fit far better if {cause}." for cause in likeliest[:1]
-    ], bool(good)
+    notes = ["Some bearings do not meet in front of their stations, or are too few."] * bool(
+        bad and blind
+    )
+    scores = {cause: _misfit_if(batch, cause, kinds, convert) for cause, kinds, convert in _GUESSES}
+    least, spare = min(scores.values()), spare_rows(model.given).sum()
+    # Each spare reading fits this much better by luck with a chance of about least / now.
+    unlikely = (least / max(now, _FITS)) ** spare < _BY_CHANCE if spare else bad == sources
+    if not (least < _FITS and least < now / _FAR_BETTER and unlikely):
+        return notes, False
+    cause = next(cause for cause, score in scores.items() if score <= 2 * least + _NOTICEABLE / 10)
+    return [*notes, f"The readings would fit far better if {cause}."], True
 
 
-def _misfit(problem: Problem, state: Array) -> float:
-    """The mean miss as a share of the links' lengths. A node on a station or far off misses
-    fully."""
-    layout = problem.layout
-    lengths = np.linalg.norm(
-        np.diff(layout.positions(state)[0, layout.links], axis=1)[:, 0], axis=1
-    )
-    misses = np.abs(problem.residuals(state)[0]) / np.where(
-        layout.angular, 1, np.maximum(lengths, 0.2 * layout.size)
-    )
-    absurd = (lengths < 1e-3 * layout.size) | (lengths > 1e3 * layout.size)
-    misses = np.where(absurd, 1, np.minimum(misses, 1))
-    for _, rows in layout.by_model:
-        if len(misses[rows]) > 300:  # a mistake would spoil nearly all of them
-            misses[rows] = np.minimum(misses[rows], np.quantile(misses[rows], 0.7))
-    used = layout.angular | (layout.model == RANGE)
-    return float(np.mean(misses[used])) if used.any() else 0.0
+def _misfit_if(
+    batch: Batch, cause: str, kinds: tuple[str, ...], convert: Callable[[str, Array], Array]
+) -> float:
+    """One if the guess does not apply, or leaves the readings at odds with a stated sigma."""
+    changed = {
+        k: replace(r, value=convert(k, r.value)) for k, r in batch.readings.items() if k in kinds
+    }
+    if not changed:
+        return 1.0
+    heading = np.pi / 2 - batch.heading if cause == _CONVENTION else batch.heading
+    other = replace(batch, readings=batch.readings | changed, heading=heading, bounds=None)
+    other = other.centred()[0]
+    problem = likelihood(other)
+    found = first_minimum(other, problem, restarts=False)
+    if batch.nodes <= _MOST_SEARCHED:
+        found = search(other, problem, found, [move_nodes])[0]
+    # A sigma column shares the unit of its readings, so one that was changed may be wrong too.
+    stated = ~batch.fitted & [name not in kinds for name in batch.readings]
+    if (robust_factors(problem, found.state)[0, stated] > _FITS_THE_SIGMA).any():
+        return 1.0
+    return _misfit(other, problem, found.state)
+
+
+def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
+    """The mean miss of the kind that fits worst. A node on a station or far off misses fully.
+
+    A length's miss is a share of the link, but of no more than the site, since every node fits from
+    far enough away. A TDoA's is a share of the differences, since all fit if those are tiny.
+    """
+    lengths, size = problem.lengths(state)[0], problem.size[0, 0]
+    anchors = batch.known[0, batch.is_anchor]
+    site = np.ptp(anchors, axis=0).max() if len(anchors) > 1 else 0
+    absurd = (lengths < ON_STATION * size) | (lengths > RUNAWAY * size)
+    residuals, worst = np.abs(problem.residuals(state)[0]), 0.0
+    for (name, readings), span in zip(batch.readings.items(), problem.layout.spans, strict=True):
+        scale = np.minimum(np.maximum(lengths[span], _SHORTEST * size), site or np.inf)
+        if readings.clock is not None:
+            scale = np.minimum(scale, np.ptp(readings.value) + 1e-300)
+        misses = residuals[span] / (1 if KINDS[name].model.angular else scale)
+        misses = np.where(absurd[span], 1, np.minimum(misses, 1))
+        if KINDS[name].unit != "decibels":
+            worst = max(worst, np.minimum(misses, np.quantile(misses, _SPOILED)).mean())
+    return float(worst)

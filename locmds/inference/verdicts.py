@@ -1,87 +1,175 @@
-"""From a fitted state to positions with a covariance and a status."""
+"""The one place that gives each node a status, and the covariance that the status vouches for."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
-from locmds.inference.consistency import by_link_radius, inconsistent
-from locmds.inference.covariance import uncertainty
+from locmds.inference.consistency import contradicted
+from locmds.inference.covariance import hangs_on_the_path_loss, pinned_down, through_the_border
+from locmds.inference.moments import excess_moment
 from locmds.models.geometry import wrap
-from locmds.noise.fit import Fit
+from locmds.noise.fit import Fit, headroom, in_shared_units
+from locmds.noise.model import FAINT, NoiseModel
+from locmds.noise.variance import widening
 from locmds.numerics.procrustes import procrustes
 from locmds.problem.build import heading_nodes
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
-from locmds.problem.statistics import widening
-from locmds.search.crowding import may_fold
-from locmds.search.loop import AS_GOOD, Rivals
+from locmds.problem.spread import spread
+from locmds.search.modes import Modes
+from locmds.starts.traits import traits_of
+
+# A mode of chance p at a Mahalanobis distance D is a second position if p D² exceeds this: for two
+# equal ones, beyond two standard deviations. A nearer or fainter one only widens the covariance.
+_SECOND_POSITION = 2.0
+# In a sparse network one flip shifts many nodes a little, which their ellipses can take in: up to
+# four standard deviations, and this share of a link.
+_SECOND_POSITION_IF_SHIFTED, _SHIFT = 8.0, 0.5
+_THINNEST = 1e-3  # of a covariance's trace: a gap may leave a surface, where it has no variance
+_NO_HEADING = 10.0  # square radians
 
 
-def verdicts(batch: Batch, fit: Fit, rivals: Rivals) -> Estimates:
-    problem, state, calibrated = fit.problem, fit.state, fit.freedom > 0
-    if batch.link_radius:
-        state, rivals = by_link_radius(batch, fit, rivals)
-    layout, other = problem.layout, rivals.position
+class Solution(NamedTuple):
+    """What lies behind the verdicts."""
+
+    batch: Batch  # as it was solved: centred, and with only the kinds that were used
+    model: NoiseModel
+    fit: Fit
+
+
+def status_of(batch: Batch, placed: Array, inconsistent: Array, ambiguous: Array) -> Array:
+    """Codes (trials, n). The first of these that holds wins."""
+    rules = {
+        Status.ANCHOR: batch.is_anchor,
+        Status.UNDERDETERMINED: ~placed,
+        Status.INCONSISTENT: inconsistent,
+        Status.AMBIGUOUS: ambiguous,
+    }
+    status = np.full(placed.shape, Status.UNIQUE.code, np.int8)
+    for name, holds in reversed(rules.items()):
+        np.copyto(status, name.code, where=holds)
+    return status
+
+
+def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
+    """covariance = (H⁻¹ + M' C M) t + what the model's bends and the other modes add.
+
+    C is the second moment of the shared errors, and t allows for sigmas that were fitted.
+    """
+    (setting, assessed), layout = fit, model.given.layout
+    problem, state, found = model.problem(setting), setting.state, assessed.spread
     if not batch.is_anchor.any():
         freedom, frame = (
             Freedom.of(batch),
             choose_frame(problem, layout.positions(state), batch.frame),
         )
         alignment = into_frame(layout.positions(state), frame, freedom)
-        state, other = move(problem, state, alignment), alignment.apply(other)
+        state = move(problem, state, alignment)
+        modes = modes._replace(gap=(modes.gap[:, None] @ alignment.rotation[modes.trial])[:, 0])
         problem = pinned(problem, state, frame, freedom)
-    (covariance, offset_variance, _), placed = uncertainty(problem, state)
+        stretch = model.stretch(setting)[:, model.shared.term]
+        found = in_shared_units(spread(problem, state, model.shared.border), stretch)
+    covariance, placed = pinned_down(problem, state, found)
+    placed &= ~hangs_on_the_path_loss(model, problem, state) | batch.is_anchor
+    inconsistent = contradicted(batch, model, fit)
+    if setting.faulty.any():  # their readings were faint, and have a sigma of their own
+        costs = layout.count_at_nodes(model.core(setting).costs(setting.state))
+        own = costs / np.maximum(layout.count_at_nodes(model.present) - layout.dim, 1)
+        covariance[setting.faulty] *= FAINT * np.maximum(own[setting.faulty], 1)[:, None, None]
+
+    calibrated = assessed.effective_freedom > 0
+    ambiguous, second, odds = _weigh(batch, modes, covariance, calibrated)
+    ambiguous &= placed & ~inconsistent
+    most, widened = headroom(model, setting), np.ones(batch.trials)
+    if most is not None:
+        widened = np.minimum(widening(assessed.effective_freedom), most)
+    scale = widened * assessed.inflation
+    covariance *= scale[:, None, None, None]
+    vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]
+    covariance += excess_moment(problem, state, covariance, vouched, scale)
+    covariance += through_the_border(
+        problem, found.moves, assessed.shared_moment * widened[:, None, None]
+    )
+    covariance = _with_modes(covariance, modes, odds)
+
     positions = layout.positions(state).copy()
     if problem.bounds:
-        positions += problem.trespass(state)[0]
-
-    ambiguous = placed & (rivals.excess < AS_GOOD)
-    if ambiguous.any():  # a rival inside the node's own error ellipse is no second position
-        gap = other[ambiguous] - positions[ambiguous]
-        spread = np.einsum("ka,kab,kb->k", gap, covariance[ambiguous], gap)
-        spread *= calibrated[np.nonzero(ambiguous)[0]]
-        # In a sparse network one flip shifts many nodes a little, which their ellipses can take in.
-        square = np.vecdot(gap, gap)
-        shifted = may_fold(batch) & (square < (0.5 * batch.size) ** 2)
-        apart = square**2 > np.where(shifted, 16, 4) * spread
-        odds = np.exp(-np.abs(rivals.excess[ambiguous]) / 2)
-        chance = ~apart * odds / (1 + odds)
-        covariance[ambiguous] += chance[:, None, None] * gap[:, :, None] * gap[:, None]
-        ambiguous[ambiguous] = apart
-    status = np.full(placed.shape, Status.UNIQUE.code, np.int8)
-    contradicted = inconsistent(batch, fit)
-    ambiguous &= ~contradicted
-    status[ambiguous], status[contradicted] = Status.AMBIGUOUS.code, Status.INCONSISTENT.code
-    status[~placed] = Status.UNDERDETERMINED.code
-    if batch.is_anchor.any():
-        covariance += fit.offset_covariance
-    if np.isfinite(fit.freedom).any():
-        wider = widening(fit.freedom)[:, None]
-        covariance, offset_variance = covariance * wider[..., None, None], offset_variance * wider
-    status[:, batch.is_anchor] = Status.ANCHOR.code
+        positions += problem.outside(state)[0]
     positions[~placed] = covariance[~placed] = np.nan
     covariance[~calibrated[:, None] & ~batch.is_anchor] = np.nan
-
     heading, heading_variance = batch.heading.copy(), np.full(batch.heading.shape, np.nan)
     if layout.free_headings.any():
         nodes = heading_nodes(batch)[np.flatnonzero(layout.free_headings) - 1]
-        variance = offset_variance[:, layout.free_headings]
-        found = placed[:, nodes] & (variance < 10)
-        heading[:, nodes] = np.where(
-            found, wrap(layout.offsets(state)[:, layout.free_headings]), np.nan
-        )
-        heading_variance[:, nodes] = np.where(found & calibrated[:, None], variance, np.nan)
-    other = np.where(ambiguous[:, :, None], other, np.nan)
-    return Estimates(positions, covariance, status, other, heading, heading_variance, fit)
+        variance = found.offset_variance[:, layout.free_headings]
+        known = placed[:, nodes] & (variance < _NO_HEADING)
+        turns = wrap(layout.offsets(state)[:, layout.free_headings])
+        heading[:, nodes] = np.where(known, turns, np.nan)
+        variance = variance * scale[:, None]
+        heading_variance[:, nodes] = np.where(known & calibrated[:, None], variance, np.nan)
+    return Estimates(
+        positions,
+        covariance,
+        status_of(batch, placed, inconsistent, ambiguous),
+        np.where(ambiguous[:, :, None], positions + second, np.nan),
+        heading,
+        heading_variance,
+        np.append(setting.converged, np.ones((batch.trials, 1), bool), axis=1)[:, layout.node_part],
+        Solution(batch, model, fit),
+    )
 
 
-def judged_by(best: Estimates, batch: Batch, positions: Array) -> Estimates:
+def _weigh(
+    batch: Batch, modes: Modes, covariance: Array, calibrated: Array
+) -> tuple[Array, Array, Array]:
+    """The nodes (trials, n) that have a second position, the gap to it, and the odds of each mode
+    that is to widen a covariance instead."""
+    ambiguous, second = np.zeros(covariance.shape[:2], bool), np.zeros(covariance.shape[:3])
+    at, odds = (modes.trial, modes.node), np.exp(-np.abs(modes.excess) / 2)
+    if not len(odds):
+        return ambiguous, second, odds
+    own = covariance[at]
+    own = own + (_THINNEST * np.einsum("kaa->k", own) + 1e-300)[:, None, None] * np.eye(batch.dim)
+    squares = np.vecdot(modes.gap, np.linalg.solve(own, modes.gap[:, :, None])[:, :, 0])
+    shifted = np.linalg.norm(modes.gap, axis=1) < _SHIFT * batch.size[modes.trial, 0]
+    limit = np.where(
+        shifted & traits_of(batch).may_fold, _SECOND_POSITION_IF_SHIFTED, _SECOND_POSITION
+    )
+    apart = np.flatnonzero((squares * odds / (1 + odds) > limit) | ~calibrated[modes.trial])
+    apart = apart[np.argsort(odds[apart], kind="stable")]  # so that the likeliest is written last
+    ambiguous[modes.trial[apart], modes.node[apart]] = True
+    second[modes.trial[apart], modes.node[apart]], odds[apart] = modes.gap[apart], 0
+    return ambiguous, second, odds
+
+
+def _with_modes(covariance: Array, modes: Modes, odds: Array) -> Array:
+    """The sum of p (C + gap gap') over a node's modes, the reported one included."""
+    if not odds.any():
+        return covariance
+    at, total, mixed = (modes.trial, modes.node), np.ones(covariance.shape[:2]), covariance.copy()
+    moments = (
+        modes.spread[:, None, None] * covariance[at] + modes.gap[:, :, None] * modes.gap[:, None]
+    )
+    np.add.at(total, at, odds)
+    np.add.at(mixed, at, odds[:, None, None] * moments)
+    return np.asarray(mixed / total[:, :, None, None])
+
+
+def condemned(batch: Batch, found: Estimates) -> Estimates:
+    """With a mistake in the readings, a fit that looks good is good by chance."""
+    placed = found.status != Status.UNDERDETERMINED.code
+    status = status_of(batch, placed, placed, ~placed)
+    return replace(found, status=status, other=np.full(found.other.shape, np.nan))
+
+
+def judged_by(best: Estimates, batch: Batch, own: Estimates) -> Estimates:
     """Another solver's positions, with the verdicts of the maximum-likelihood estimates `best`.
 
     Its covariance is theirs plus its own offset from them, so it describes the position reported.
     """
+    positions = own.positions
     if not batch.is_anchor.any():
         positions = procrustes(positions, best.positions).apply(positions)
     positions = np.where(batch.is_anchor[:, None], batch.known, positions)
@@ -100,4 +188,5 @@ def judged_by(best: Estimates, batch: Batch, positions: Array) -> Estimates:
         covariance=best.covariance + offset[:, :, :, None] * offset[:, :, None, :],
         status=np.where(unplaced, Status.UNDERDETERMINED.code, best.status),
         other=other,
+        converged=own.converged,
     )

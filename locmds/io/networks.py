@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.core.network import KINDS, SIGMA_OF, Network
+from locmds.core.network import Network
 from locmds.errors import InputError, suggestion
 from locmds.io.calibrations import read_corrections
 from locmds.io.logs import FORMATS, LogReader
@@ -17,18 +17,17 @@ from locmds.io.places import PLACE_COLUMNS, Places, read_places
 from locmds.io.tables import Table, from_cell
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.io.units import ANGLES, DECIBELS, LENGTHS, in_si, unit_of
+from locmds.models.kinds import KINDS
 
-_COLUMNS = ("from", "to", "ref", "epoch", *KINDS, *dict.fromkeys(SIGMA_OF.values()))
 _UNITS = {
-    "range_sigma": LENGTHS,
-    "tdoa_sigma": LENGTHS,
-    "angle_sigma": ANGLES,
-    "rss_sigma": DECIBELS,
+    kind.sigma_name: {"length": LENGTHS, "angle": ANGLES, "decibels": DECIBELS}[kind.unit]
+    for kind in KINDS.values()
 }
+_COLUMNS = ("from", "to", "ref", "epoch", *KINDS, *_UNITS)
 _WORDS = {
+    **{name: {name} for name, kind in KINDS.items() if kind.offset != "clock"},
     "range": {"", "range", "rtt", "dist", "distance", "tof"},
     "rss": {"rss", "rssi"},
-    **{kind: {kind} for kind in ("azimuth", "local_azimuth", "elevation")},
 }
 
 
@@ -63,7 +62,10 @@ def read_network(
     if listed is None and (wide or anchors):
         raise InputError("--wide and --anchors need a nodes file")
     renames = {ours: theirs for ours, theirs in (columns or {}).items() if ours in _COLUMNS}
-    chosen = {"range_sigma": range_unit, "tdoa_sigma": range_unit, "angle_sigma": angle_unit}
+    chosen = {
+        kind.sigma_name: {"length": range_unit, "angle": angle_unit}.get(kind.unit)
+        for kind in KINDS.values()
+    }
     if log_format:
         read = _log(measurements, log_format, listed)
     elif listed and wide:
@@ -116,9 +118,9 @@ def _known(
 def _reading(
     table: Table, name: str, kind: str, chosen: dict[str, str | None], no_signal: Collection[float]
 ) -> Array:
-    units, values = _UNITS[SIGMA_OF[kind]], table.numbers(name)
+    units, values = _UNITS[KINDS[kind].sigma_name], table.numbers(name)
     values[np.isin(values, list(no_signal))] = np.nan
-    return values * units[unit_of(table, name, units, chosen.get(SIGMA_OF[kind]))]
+    return values * units[unit_of(table, name, units, chosen.get(KINDS[kind].sigma_name))]
 
 
 def _long(
@@ -136,7 +138,7 @@ def _long(
             f"reads {', '.join(table.titles):.120}. Rename a column, or use --columns range=NAME."
         )
     for name in _UNITS:
-        kinds = [kind for kind in KINDS if kind in read and SIGMA_OF[kind] == name]
+        kinds = [kind for kind in KINDS if kind in read and KINDS[kind].sigma_name == name]
         if name in table and kinds:
             unit = (
                 None

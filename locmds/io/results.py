@@ -8,14 +8,17 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.estimate import Estimate
-from locmds.core.network import SIGMA_OF, Network
+from locmds.core.network import Network
 from locmds.io.tables import write_table
 from locmds.io.text import PathLike, replacing
-from locmds.models.geometry import ANGLES, MODEL_OF
+from locmds.models.kinds import KINDS
 
 
 def _by_axis(values: Array, prefix: str = "", axes: Any = "xyz") -> dict[str, Array]:
     return {prefix + axis: column for axis, column in zip(axes, values.T, strict=False)}
+
+
+_ANGLES = [name for name, kind in KINDS.items() if kind.unit == "angle"]
 
 
 def positions_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:
@@ -48,16 +51,17 @@ def write_network(folder: Path, network: Network, truth: Array, true_headings: A
         solution["heading"] = np.degrees(true_headings[sources])
     names = np.array(network.ids, dtype=object)[network.links]
     table: dict[str, Any] = {"from": names[:, 0], "to": names[:, 1]}
-    sigmas = {SIGMA_OF[kind]: getattr(network, SIGMA_OF[kind]) for kind in network.readings}
+    sigmas = {
+        KINDS[kind].sigma_name: getattr(network, KINDS[kind].sigma_name)
+        for kind in network.readings
+    }
     if network.ref is not None:
         refs = np.array(network.ids, dtype=object)[network.ref]
         table["ref"] = np.where(np.isnan(network.readings["tdoa"]), "", refs)
     for name, values in (network.readings | sigmas).items():
         if values is not None:
             values = np.broadcast_to(values, len(names))
-            table[name] = (
-                np.degrees(values) if SIGMA_OF.get(name, name) == "angle_sigma" else values
-            )
+            table[name] = np.degrees(values) if name in _ANGLES or name == "angle_sigma" else values
     for name, content in (("nodes", nodes), ("measurements", table), ("truth", solution)):
         write_table(folder / f"{name}.csv", content)
 
@@ -65,7 +69,7 @@ def write_network(folder: Path, network: Network, truth: Array, true_headings: A
 def residuals_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:
     """The estimate's residuals, with angles in degrees and in the convention that they came in."""
     table = {name: column.copy() for name, column in estimate.residuals.items() if name != "link"}
-    for kind in (kind for kind, model in MODEL_OF.items() if model in ANGLES):
+    for kind in _ANGLES:
         rows, sign = table["kind"] == kind, -1 if compass and kind != "elevation" else 1
         table["reading"][rows] = sign * np.degrees(table["reading"][rows]) + 90 * (
             compass and kind == "azimuth"

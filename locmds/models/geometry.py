@@ -5,24 +5,14 @@ The gradient is with respect to that vector. An angle is returned as its cosine 
 keeps trigonometry out of the solvers' loops.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array, formula, kernel
 
-# The last two are linear rows: along one direction, and with a slope for each of the two nodes.
-RANGE, LOG_RANGE, AZIMUTH, ELEVATION, PROJECTION, LINEARISED = range(6)
-ANGLES = (AZIMUTH, ELEVATION)
-MODEL_OF = {
-    "range": RANGE,
-    "azimuth": AZIMUTH,
-    "local_azimuth": AZIMUTH,
-    "elevation": ELEVATION,
-    "rss": LOG_RANGE,
-    "tdoa": RANGE,
-}
-
+NEAR = 1e-5  # of a typical link: the distance within which a gradient of 1 / distance levels off
 # Nodes that coincide are taken to be this far apart along x, so that they have a direction. Its
 # square must not vanish in float32.
 _APART = 1e-18
@@ -61,9 +51,61 @@ def elevation(dx: Any, dy: Any, dz: Any, near: float) -> tuple[Any, Any, Any, An
     return cos, sin, outward * east, outward * north, upward
 
 
+class Model(NamedTuple):
+    """`evaluate` takes dx, dy and dz from a reading's first node to each of its others, and `near`.
+    It returns the value (of an angle, the cosine and sine), then the gradient for each vector."""
+
+    evaluate: Callable[..., tuple[Any, ...]]
+    angular: bool = False
+    metric: bool = False  # whether the value is a length; if not, its slope is about 1 / distance
+
+    def linearise(self, points: Array, near: Any) -> tuple[tuple[Array, ...], list[Array]]:
+        """The value, and its slope for each coordinate of points (nodes, d, ...)."""
+        dim = points.shape[1]
+        vectors = [(*vector, 0.0)[:3] for vector in points[1:] - points[0]]
+        found = self.evaluate(*(part for vector in vectors for part in vector), near)
+        value, gradients = found[: 1 + self.angular], found[1 + self.angular :]
+        slopes = [gradients[3 * k + axis] for k in range(len(vectors)) for axis in range(dim)]
+        return value, [
+            -sum(slopes[axis + dim :: dim], slopes[axis]) for axis in range(dim)
+        ] + slopes
+
+    def predict(self, nodes: Array, positions: Array) -> Array:
+        """Noise-free readings (trials, m) among nodes (m, k) at positions (trials, n, d)."""
+        if self == RANGE:
+            return lengths(nodes, np.ascontiguousarray(positions))
+        value = self.linearise(points_of(nodes, positions), 0.0)[0]
+        return np.arctan2(value[1], value[0]) if self.angular else value[0]
+
+    def gradient(self, vectors: Array, near: Any) -> Array:
+        """Of a reading between two nodes, at vectors (..., d), in the same shape."""
+        ends = np.moveaxis(np.stack([0 * vectors, vectors]), -1, 1)
+        return np.stack(self.linearise(ends, near)[1][vectors.shape[-1] :], axis=-1)
+
+
+def _range(dx: Array, dy: Array, dz: Any, near: Any) -> tuple[Array, ...]:
+    return distance(dx, dy, dz)
+
+
+def _level_azimuth(dx: Array, dy: Array, dz: Any, near: Any) -> tuple[Array, ...]:
+    return *azimuth(dx, dy, near), np.zeros_like(dx)
+
+
+RANGE = Model(_range, metric=True)
+LOG_RANGE = Model(log_distance)
+AZIMUTH = Model(_level_azimuth, angular=True)
+ELEVATION = Model(elevation, angular=True)
+
+
+def points_of(nodes: Array, positions: Array) -> Array:
+    """The coordinates (k, d, trials, m) of each reading's nodes (m, k)."""
+    by_axis = np.ascontiguousarray(np.moveaxis(positions, 2, 0))
+    return np.stack([by_axis.take(column, axis=2) for column in nodes.T])
+
+
 @kernel
-def predict(model: int, links: Array, positions: Array) -> Array:
-    """Noise-free readings (trials, links), in metres or radians, from positions (trials, n, d)."""
+def lengths(links: Array, positions: Array) -> Array:
+    """Each link's length (trials, m) at positions (trials, n, d)."""
     values = np.empty((len(positions), len(links)))
     for trial in range(len(positions)):
         for row in range(len(links)):
@@ -73,33 +115,8 @@ def predict(model: int, links: Array, positions: Array) -> Array:
             dz = 0.0
             if positions.shape[2] == 3:
                 dz = positions[trial, j, 2] - positions[trial, i, 2]
-            if model == RANGE:
-                values[trial, row] = distance(dx, dy, dz)[0]
-            elif model == LOG_RANGE:
-                values[trial, row] = log_distance(dx, dy, dz, 0.0)[0]
-            elif model == AZIMUTH:
-                cos, sin = azimuth(dx, dy, 0.0)[:2]
-                values[trial, row] = np.arctan2(sin, cos)
-            else:
-                cos, sin = elevation(dx, dy, dz, 0.0)[:2]
-                values[trial, row] = np.arctan2(sin, cos)
+            values[trial, row] = distance(dx, dy, dz)[0]
     return values
-
-
-def gradient(model: int, vectors: Array, near: float) -> Array:
-    """The gradient of a model at vectors (..., d), in the same shape."""
-    dim = vectors.shape[-1]
-    dx, dy = vectors[..., 0], vectors[..., 1]
-    dz = vectors[..., 2] if dim == 3 else np.zeros_like(dx)
-    if model == RANGE:
-        slopes = distance(dx, dy, dz)[1:]
-    elif model == LOG_RANGE:
-        slopes = log_distance(dx, dy, dz, near)[1:]
-    elif model == AZIMUTH:
-        slopes = (*azimuth(dx, dy, near)[2:], np.zeros_like(dx))
-    else:
-        slopes = elevation(dx, dy, dz, near)[2:]
-    return np.stack(slopes[:dim], axis=-1)
 
 
 def wrap(angles: Array) -> Array:

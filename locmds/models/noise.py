@@ -11,6 +11,8 @@ import numpy as np
 
 from locmds.arrays import Array
 
+SHORTEST_LINK = 0.05  # of a typical one: a law that grows with distance is not taken below it
+
 
 class NoiseLaw(Protocol):
     @property

@@ -1,118 +1,126 @@
-"""The noise of one kind of reading, as a mixture that is fitted from the residuals.
+"""The law of readings that are not all Gaussian, fitted by expectation and maximisation.
 
-Its components are a Gaussian core, late arrivals, a wider Gaussian (for ranges, a little late too)
-and gross outliers. A reading is judged by its leave-one-out residual, so it cannot hide by pulling
-the fit to itself.
+    inlier:  N(0, 1) or, with a share of its own, a wide N(delay, 1 + extra), in sigmas
+    outlier: late by an exponential amount, or else anywhere (Cauchy)
+
+A reading is judged by its leave-one-out residual, so it cannot hide by pulling the fit to itself.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.problem.layout import Layout
 
-CORE, LATE, WIDE, GROSS = range(4)
-_PRIOR_COUNTS = np.array([8, 0.6, 0.3, 0.3])[:, None, None]
+# Each parameter starts at its prior mean, which counts as so many readings beside the real ones.
+_OUTLIERS, _OUTLIERS_WEIGHT = 0.05, 10.0
+_LATE, _LATE_WEIGHT = 0.8, 2.0
+_LATENESS, _LATENESS_WEIGHT = 0.5, 2.0  # of the scale of the Cauchy law
+_WIDE, _DELAY, _EXTRA, _WIDE_WEIGHT = 0.3, 1.5, 3.0, 1.0
+_WIDE_COST = 3.0  # readings that the wide part must explain before it has any share
+_FEWEST_FOR_WIDE = 20  # readings: with fewer it cannot be told from a larger sigma
+_MOST_WIDE, _MOST_OUTLIERS = 0.6, 0.5  # or they would take the place of the core
+_LEAST_DELAY, _LEAST_EXTRA = 1.0, 1.0
 
 
-def _total(values: Array) -> Array:
-    return np.asarray(values.sum(axis=-1, keepdims=True))
+class Beliefs(NamedTuple):
+    """By trial and reading."""
+
+    inlier: Array  # the chance that it is one
+    wide: Array  # the chance, if so, that it is of the wide part
 
 
-@dataclass
-class Mixture:
-    """Arrays are (trials, m), or (trials, 1) for what is fitted. The core's variance is
-    `floor + extra * shape`: what is known of it, and what is fitted."""
+class Mixture(NamedTuple):
+    """By trial and kind."""
 
-    present: Array
-    floor: Array
-    shape: Array
+    outliers: Array  # their share of all readings
+    late: Array  # the share of those that are late
+    lateness: Array  # by how much on average
+    gross: Array  # the scale of the others
+    wide: Array  # its share of the inliers
+    delay: Array
     extra: Array
-    most_extra: float
-    can_be_late: bool
-    can_be_wide: bool
-    gross_scale: float
-    shares: Any = None  # (4, trials, 1); None while the core is all there is
-    means: Any = None  # (2, trials, 1) of the late and the wide component
-    widths: Any = None  # likewise, their variances beyond the core's
-    belief: Any = 1.0  # (4, trials, m): the chance that each reading is of each component
 
-    @property
-    def variance(self) -> Array:
-        return np.asarray(self.floor + self.extra * self.shape)
-
-    @property
-    def _typical(self) -> Array:
-        return _total(self.variance * self.present) / np.maximum(_total(self.present), 1) + 1e-300
-
-    def open_up(self, misses: Array) -> None:
-        """Allow the other components, beginning from the residuals of a robust fit."""
-        far = self.present & (misses**2 > 9 * self.variance)
-        typical = self._typical
-        lengths = np.log(np.maximum(np.abs(misses), 1e-150))
-        reach = np.exp((_total(far * lengths) + np.log(3 * typical**0.5)) / (_total(far) + 1))
-        self.means = np.stack([reach, 1.5 * self.can_be_late * typical**0.5])
-        self.widths = np.stack([reach**2 / 2, 2 * typical])
-        shares = np.array([0.8, 0.12 * self.can_be_late, 0.3 * self.can_be_wide, 0.03])
-        self.shares = shares[:, None, None] * np.ones_like(typical)
-
-    def update(self, misses: Array, doubt: Array, borrowed: Any = 1.0) -> None:
-        """One round of expectation and maximisation. `doubt` is the variance that the other
-        readings leave in each one's prediction, and `misses` are measured from that prediction."""
-        spread = self.variance + doubt
-        core = self.present
-        if self.shares is not None:
-            self._update_tails(misses, spread)
-            core = self.belief[CORE]
-        # Fisher scoring on the restricted likelihood. A little of the scale that all kinds have
-        # in common is mixed in, so that a kind with little redundancy cannot collapse.
-        leverage = core * self.shape / spread
-        information = _total(leverage * self.shape / spread)
-        if self.most_extra:
-            step = _total(leverage * (misses**2 / spread - 1))
-            prior = 0.3 * self.extra**-2
-            extra = self.extra + (step + prior * self.extra * (borrowed - 1)) / (
-                information + prior
-            )
-            self.extra = np.clip(extra, self.extra * 1e-4, None).clip(1e-20, self.most_extra)
-
-    def _update_tails(self, misses: Array, spread: Array) -> None:
-        means, variances = self._components(spread)
-        density = np.exp(-0.5 * (misses - means) ** 2 / variances) / np.sqrt(2 * np.pi * variances)
-        width = np.sqrt(self.gross_scale**2 + variances[CORE])
-        density = np.concatenate([density, [width / np.pi / (width**2 + misses**2)]]) * self.shares
-        belief = density / density.sum(axis=0) * self.present
-        # Half steps: two readings that contradict each other would else be dropped together.
-        self.belief = belief if np.ndim(self.belief) == 0 else (self.belief + belief) / 2
-        counts = _total(self.belief) + _PRIOR_COUNTS
-        counts[LATE] *= self.can_be_late
-        counts[WIDE] *= self.can_be_wide
-        counts[CORE] = np.maximum(counts[CORE], 0.6 * counts[LATE:].sum(axis=0))
-        self.shares, typical = counts / counts.sum(axis=0), self._typical
-
-        says = self.belief[LATE:GROSS] * self.widths / variances[LATE:]
-        self.means = (_total(says * misses) + 0.5 * self.means) / (_total(says) + 0.5)
-        surprise = _total(says * (misses - means[LATE:]) ** 2 / variances[LATE:])
-        self.widths = self.widths * (surprise + 0.5) / (_total(says) + 0.5)
-        # The tails must stay tails, or one of them would take the core's place.
-        least = np.stack([2 * typical**0.5, typical**0.5])
-        self.means = np.maximum(self.means, least) * self.can_be_late
-        self.widths = np.maximum(
-            self.widths,
-            np.stack([(0.35 * self.means[0]) ** 2, typical * (1 if self.can_be_late else 6)]),
+    @classmethod
+    def prior(cls, gross: Array, can_be_late: Array, readings: Array) -> "Mixture":
+        ones, late = np.ones(gross.shape), can_be_late * np.ones(gross.shape)
+        wide = _WIDE * (readings >= _FEWEST_FOR_WIDE)
+        lateness = _LATENESS * gross
+        return cls(
+            _OUTLIERS * ones, _LATE * late, lateness, gross, wide, _DELAY * late, _EXTRA * ones
         )
 
-    def _components(self, core: Array) -> tuple[Array, Array]:
-        return np.concatenate([0 * self.means[:1], self.means]), np.concatenate(
-            [[core], core + self.widths]
+    def by_row(self, layout: Layout) -> "Mixture":
+        return Mixture(*(values[:, layout.term_of] for values in self))
+
+    def outlier_odds(self, misses: Array, doubt: Array | float = 0.0) -> tuple[Array, Array]:
+        """Prior odds times density, for a late outlier and for a gross one. `doubt` is the variance
+        of the prediction that `misses` are measured from."""
+        reach, width = np.sqrt(self.lateness**2 + doubt), np.sqrt(self.gross**2 + doubt)
+        late = self.late * (misses > 0) * np.exp(-np.abs(misses) / reach) / reach
+        gross = (1 - self.late) * width / (np.pi * (width**2 + misses**2))
+        odds = self.outliers / (1 - self.outliers)
+        return odds * late, odds * gross
+
+    def expect(self, misses: Array, doubt: Array, variance: Array) -> Beliefs:
+        """For a mixture by row, whose core has this variance."""
+        core = (1 - self.wide) * _normal(misses, variance + doubt)
+        off = misses - self.delay * np.sqrt(variance)
+        wide = self.wide * _normal(off, (1 + self.extra) * variance + doubt)
+        total = core + wide + sum(self.outlier_odds(misses, doubt))
+        return Beliefs(
+            (core + wide) / (total + 1e-300), (wide + 1e-300 * self.wide) / (core + wide + 1e-300)
         )
 
-    def weights(self) -> tuple[Array, Array]:
-        """The weight of each reading, and what to take off it."""
-        if np.ndim(self.belief) == 0:
-            return self.present / self.variance, np.zeros_like(self.floor)
-        means, variances = self._components(self.variance)
-        parts = self.belief[:GROSS] / variances
-        weight = parts.sum(axis=0) + 1e-9 * self.present / self.variance
-        return weight, (parts * means).sum(axis=0) / (weight + 1e-300)
+    def as_gaussian(self, wide: Array) -> tuple[Array, Array, Array]:
+        """The Gaussian that stands for an inlier in least squares: its weight, its mean, and the
+        cost that it has there. All are in sigmas."""
+        share = wide / (1 + self.extra)
+        weight = 1 - wide + share
+        mean = share * self.delay / weight
+        return weight, mean, share * self.delay**2 - weight * mean**2
+
+    def maximise(
+        self,
+        layout: Layout,
+        beliefs: Beliefs,
+        counted: Array,
+        misses: Array,
+        doubt: Array,
+        variance: Array,
+    ) -> "Mixture":
+        """The parameters that best suit the counted readings and the priors."""
+        total, rows = layout.sum_by_term, self.by_row(layout)
+        outlier, inlier = counted * (1 - beliefs.inlier), counted * beliefs.inlier
+        late, gross = rows.outlier_odds(misses, doubt)
+        late = outlier * late / (late + gross + 1e-300)
+        outliers = _mean(total(outlier), total(counted), _OUTLIERS, _OUTLIERS_WEIGHT)
+        late_share = _mean(total(late), total(outlier), _LATE, _LATE_WEIGHT) * (self.late > 0)
+        lateness = _mean(
+            total(late * misses), total(late), _LATENESS * self.gross, _LATENESS_WEIGHT
+        )
+
+        wide, spread = inlier * beliefs.wide, 1 + rows.extra + doubt / variance
+        says, scores = wide * rows.extra / spread, misses / np.sqrt(variance)
+        share = np.maximum(total(wide) - _WIDE_COST, 0) / np.maximum(total(inlier), 1)
+        delay = _mean(total(says * scores), total(says), self.delay, _WIDE_WEIGHT)
+        surprise = total(says * (scores - rows.delay) ** 2 / spread)
+        extra = self.extra * _mean(surprise, total(says), 1.0, _WIDE_WEIGHT)
+        return Mixture(
+            np.minimum(outliers, _MOST_OUTLIERS),
+            late_share,
+            lateness,
+            self.gross,
+            np.minimum(share, _MOST_WIDE),
+            np.maximum(delay, _LEAST_DELAY) * (self.late > 0),
+            np.maximum(extra, np.where(self.late > 0, _LEAST_EXTRA, _EXTRA)),
+        )
+
+
+def _normal(misses: Array, variance: Array) -> Array:
+    return np.asarray(np.exp(-0.5 * misses**2 / variance) / np.sqrt(2 * np.pi * variance))
+
+
+def _mean(total: Array, count: Array, prior: Array | float, weight: float) -> Array:
+    return np.asarray((total + weight * prior) / (count + weight))

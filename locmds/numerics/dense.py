@@ -29,6 +29,11 @@ class DenseFactor:
         """Whether each unknown's pivot (size, lanes) was positive."""
         return self._definite
 
+    def log_determinant(self) -> Array:
+        """(lanes,). It must be asked for before the inverse."""
+        diagonal = np.arange(len(self._definite))
+        return np.asarray(-np.log(self._factor[packed(diagonal, diagonal)]).sum(axis=0))
+
     def solve(self, vector: Array) -> Array:
         solution = vector.copy()
         _solve(self._factor, solution)

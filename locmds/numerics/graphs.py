@@ -90,6 +90,25 @@ def _floyd_warshall(paths: Array) -> None:
                         paths[trial, i, j] = np.minimum(paths[trial, i, j], first_leg + onward[j])
 
 
+@kernel
+def hop_counts(links: Array, present: Array, roots: Array, nodes: int) -> Array:
+    """The fewest links (trials, roots, nodes) from each root, or -1 where there is no path."""
+    hops = np.full((len(present), len(roots), nodes), -1)
+    for trial in range(len(present)):
+        for k in range(len(roots)):
+            hops[trial, k, roots[k]], level, grew = 0, 0, True
+            while grew:
+                grew = False
+                for row in range(len(links)):
+                    for end in range(2):
+                        near, far = links[row, end], links[row, 1 - end]
+                        reaches = hops[trial, k, near] == level and present[trial, row]
+                        if reaches and hops[trial, k, far] < 0:
+                            hops[trial, k, far], grew = level + 1, True
+                level += 1
+    return hops
+
+
 def widen(links: Array, chosen: Array, hops: int) -> Array:
     """The chosen nodes (n,), and those within so many links of them."""
     chosen = chosen.copy()

@@ -1,6 +1,8 @@
 """Levenberg-Marquardt over a batch. Each independent part of each trial has its own damping."""
 
 from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,38 @@ from locmds.arrays import Array, kernel
 # step. `newton` asks for the full Hessian; the gain is NaN if that is not positive definite.
 Propose = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array]]
 
-_FIRST_DAMPING = 1e-3
+# The damping begins at the first failed step, and past the last no step can move the state.
+_FIRST_DAMPING, _LAST_DAMPING, _RAISE, _LOWER = 1e-3, 1e9, 8.0, 5.0
+# A damped step understates what is left to gain, so it ends only a long struggle.
+_NEGLIGIBLE_DAMPING, _LONG_STRUGGLE = 1e-5, 4
+# Newton's steps begin when Gauss-Newton's would gain less than this share of the cost: at first,
+# and after a setback. The larger a part, the likelier that some corner of it is not yet convex,
+# so the share is also at most this multiple of its tolerance.
+_NEWTON_FROM, _NEWTON_AGAIN_FROM, _NEWTON_TOLERANCES = 0.8, 0.02, 2e5
+_MOSTLY_DONE = 0.85
+
+
+class Stop(IntEnum):
+    """Why a part stopped."""
+
+    CONVERGED = 0  # no step gains more than the tolerance
+    HANDED_OVER = 1  # for the caller to finish
+    OUT_OF_STEPS = 2
+
+
+class Minimum(NamedTuple):
+    state: Array  # (trials, s)
+    cost: Array  # (trials, parts)
+    stop: Array  # (trials, parts) of Stop
+    steps: Array  # (trials,)
+
+    @classmethod
+    def at(cls, state: Array, cost: Array, steps: int, stop: Stop = Stop.CONVERGED) -> "Minimum":
+        return cls(state, cost, np.full(cost.shape, stop), np.full(len(cost), steps))
+
+    @property
+    def converged(self) -> Array:
+        return np.asarray(self.stop == Stop.CONVERGED)
 
 
 def minimise(
@@ -19,33 +52,31 @@ def minimise(
     start: Array,
     part_of: Array,
     tolerance: Array,
-    floor: float,
-    steps: int = 200,
-    left: Array | None = None,
-) -> tuple[Array, Array]:
-    """The state (trials, s) at a local minimum, and its cost (trials, parts).
+    floor: Array,
+    steps: int,
+    hand_over: bool = False,
+) -> Minimum:
+    """`part_of` (s,) gives the part of each entry of the state, or -1 for a constant.
 
-    `part_of` (s,) gives the part of each entry of the state, or -1 for a constant. A part is done
-    when a step would gain less than its `tolerance` (parts,) times its cost, plus `floor`.
-
-    If `left` (parts,) is given, it stops once few parts are unfinished, and marks them there.
+    A part is done when a step would gain less than its `tolerance` (parts,) times its cost, plus
+    `floor` (trials,). With `hand_over`, it stops once few parts are unfinished.
     """
     shape = len(start), len(tolerance)
     best, candidate = start.copy(), start.copy()
     cost, damping = np.full(shape, np.inf), np.zeros(shape)
     newton, done = np.zeros(shape, bool), np.zeros(shape, bool)
-    setbacks = np.zeros(shape, np.int64)
-    trials = np.arange(len(start))
-    for _ in range(steps):
-        proposal = propose(trials, candidate, damping, newton)
+    setbacks, taken = np.zeros(shape, np.int64), np.zeros(len(start), np.int64)
+    trials, unfinished = np.arange(len(start)), Stop.OUT_OF_STEPS
+    for step in range(1, steps + 1):
+        proposal, taken[trials] = propose(trials, candidate, damping, newton), step
         progress = cost, damping, newton, done, setbacks
         trials = _advance(trials, proposal, progress, best, candidate, part_of, tolerance, floor)
         if not len(trials):
             break
-        if left is not None and done.mean() > 0.85:
-            left[:] = ~done.all(axis=0)
+        if hand_over and done.mean() > _MOSTLY_DONE:
+            unfinished = Stop.HANDED_OVER
             break
-    return best, cost
+    return Minimum(best, cost, np.where(done, Stop.CONVERGED, unfinished), taken)
 
 
 @kernel
@@ -57,7 +88,7 @@ def _advance(
     candidate: Array,
     part_of: Array,
     tolerance: Array,
-    floor: float,
+    floor: Array,
 ) -> Array:
     """Keep or undo each part's last step, set up its next one, and list the trials that go on."""
     new_cost, gain, moved = proposal
@@ -73,26 +104,25 @@ def _advance(
                 action[part] = stay
             elif not new_cost[k, part] <= cost[at] * (1 + 1e-12):
                 action[part] = undo
-                damping[at] = max(8 * damping[at], _FIRST_DAMPING)
+                damping[at] = max(_RAISE * damping[at], _FIRST_DAMPING)
                 setbacks[at] += 1
-                done[at] = damping[at] > 1e9
+                done[at] = damping[at] > _LAST_DAMPING
             elif np.isnan(gain[k, part]):
                 action[part] = retry
                 newton[at], cost[at] = False, new_cost[k, part]
                 setbacks[at] += 1
             else:
-                # A damped step understates what is left to gain, so it ends only a long struggle.
-                trusted = damping[at] < _FIRST_DAMPING / 100 or setbacks[at] > 4
-                small = gain[k, part] <= tolerance[part] * new_cost[k, part] + floor
+                trusted = damping[at] < _NEGLIGIBLE_DAMPING or setbacks[at] > _LONG_STRUGGLE
+                small = gain[k, part] <= tolerance[part] * new_cost[k, part] + floor[trial]
                 done[at] = small and trusted
                 action[part] = finish if done[at] else step
-                # The larger the part, the likelier that some corner of it is not yet convex.
                 near = min(
-                    0.8 if setbacks[at] == 0 else 0.02, 2e5 * tolerance[part] / (1 + setbacks[at])
+                    _NEWTON_FROM if setbacks[at] == 0 else _NEWTON_AGAIN_FROM,
+                    _NEWTON_TOLERANCES * tolerance[part] / (1 + setbacks[at]),
                 )
                 newton[at] = gain[k, part] < near * new_cost[k, part]
                 if new_cost[k, part] < cost[at]:
-                    damping[at] /= 5
+                    damping[at] /= _LOWER
                 cost[at] = new_cost[k, part]
             unfinished |= not done[at]
         for entry in range(len(part_of)):

@@ -1,4 +1,4 @@
-"""Sums by label over a batch."""
+"""Sums and medians over a batch."""
 
 import numpy as np
 
@@ -13,6 +13,12 @@ def sum_by(labels: Array, values: Array, count: int) -> Array:
     sums = np.zeros((len(values), count * channels))
     _add(spread, flat, sums)
     return sums.view(kind)
+
+
+def finite_median(values: Array) -> Array:
+    """The upper median (trials,) of what is not NaN in each row, or NaN if all is."""
+    count = np.count_nonzero(values == values, axis=1)
+    return np.asarray(np.sort(values, axis=1)[np.arange(len(values)), count // 2])
 
 
 @kernel

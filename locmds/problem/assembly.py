@@ -1,191 +1,224 @@
-"""The kernel that turns readings into normal equations, for a tile of trials at a time.
+"""From the rows of a term to normal equations, for a tile of trials at a time.
 
-Inside a tile the trial is the last axis (the lane), so the innermost loops are vectorised.
+Inside a tile the trial is the last axis (the lane), so the innermost loops are vectorised. Ranges
+are linearised inside the kernel, for speed, and every other model by numpy before it.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from locmds.arrays import Array, formula, kernel
+from locmds.arrays import Array, kernel
 from locmds.models import geometry
+from locmds.models.geometry import Model
+from locmds.problem.layout import Layout
 
-CAP = 12.0  # about -2 ln of the odds that a range is blocked, and long by just that much
+# A linear row's data are its target, what it measures (for a shared scale), and then its slopes.
+TARGET, VALUE, SLOPES = range(3)
+# The Hessian of a range that reads far too long is held to this many times its weight.
+_MOST_BUCKLING = 4.0
+_NONE = np.empty((0, 0))
 
 
-class Structure(NamedTuple):
-    """What the trials of a problem share. A state is n * dim coordinates, then the offsets.
+class Border(NamedTuple):
+    """Variables that many rows share. A row's slope for its first is the value that it measures,
+    as for a scale, and for its others one."""
 
-    An offset is subtracted from the readings that name it. Offset 0 is zero; the rest are headings,
-    and the clocks of TDoA readings.
-    """
-
-    dim: int
-    zero: int  # the entry of offset 0
-    near: float  # see geometry.azimuth
-    model: Array  # (m,) of each row
-    entries: Array  # (m, 2 dim + 1) of the state: the row's two nodes, then its offset
-    columns: Array  # like entries, but as unknowns, and -1 for a constant
-    slots: Array  # (m, pairs of columns) where their product goes in the matrix, or -1
-    row_part: Array  # (m,), -1 for a row without unknowns
+    columns: Array  # (m, q), or -1
+    count: int
 
 
 class Tile(NamedTuple):
-    """Sums over the rows."""
+    """Sums over the rows, with weights W, residuals r, and slopes J (unknowns) and B (border)."""
 
-    matrix: Array  # (slots, lanes)
-    pull: Array  # (unknowns, lanes): minus half the gradient of the cost
-    cost: Array  # (parts, lanes)
+    matrix: Array  # (slots, lanes): J'WJ
+    pull: Array  # (unknowns, lanes): J'Wr
+    cost: Array  # (parts + 1, lanes): r'Wr; the last is of rows that only the border moves
+    coupling: Array  # (border, unknowns, lanes): B'WJ
+    corner: Array  # (border, border + 1, lanes): B'WB, then B'Wr
+
+    @classmethod
+    def zeros(cls, layout: Layout, border: int, lanes: int) -> "Tile":
+        count = len(layout.unknowns)
+        shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border, count)
+        return cls(*(np.zeros((*shape, lanes)) for shape in (*shapes, (border, border + 1))))
 
 
-@formula
-def capped(weight: Any, miss: Any, cap: float) -> Any:
-    """The share of a range's cost that is kept, so that it levels off at `cap` if the reading is
-    long and at four times that if it is short. Its cube is the share of the pull."""
-    share = weight * miss * miss / (cap * (1.0 + 3.0 * (miss < 0)))
-    return 1.0 / np.sqrt(1.0 + share * share)
+class Rows(NamedTuple):
+    """The data of a `Problem`, by trial and row."""
+
+    target: Array
+    weight: Array
+    spring: Array | None
+    size: Array
 
 
 def assemble(
-    shape: Structure, data: tuple[Any, ...], trials: Array, at: Array, curved: Array, tile: Tile
-) -> None:
-    """Add the rows of the listed trials, linearised at the state `at` (s, lanes), to the tile.
+    layout: Layout,
+    rows: Rows,
+    trials: Array,
+    at: Array,
+    newton: Array | None,
+    border: Border | None,
+) -> Tile:
+    """The normal equations of the listed trials, linearised at the state `at` (s, lanes).
 
-    `data` is the target, weight, spring and cap of a `Problem`. Where `curved` (parts, lanes) is 1,
-    the matrix includes the curvature of the ranges, as in Newton's method.
+    Where `newton` (parts, lanes) is 1, the matrix includes the curvature of the ranges. With None
+    it is the Fisher information, in which the readings' values have no part.
     """
-    offsets = at[shape.zero :]
-    turn = np.cos(offsets), np.sin(offsets)
-    work = tuple(np.zeros((rows, len(trials))) for rows in (3, 7, 3, 7, 5))
-    inputs: tuple[Any, ...] = (*data, trials.view(np.uintp), at, *turn, curved, *tile, *work)
-    _assemble(*shape, *inputs)
+    lanes, near = len(trials), geometry.NEAR * rows.size[trials, 0]
+    tile = Tile.zeros(layout, border.count if border else 0, lanes)
+    data = rows.target, rows.weight, _NONE if rows.spring is None else rows.spring
+    shared = border.columns if border else np.empty((0, 0), np.int64)
+    for term, block, span in zip(layout.terms, layout.blocks, layout.spans, strict=True):
+        linear = np.empty((0, 0, 0))
+        if term.model != geometry.RANGE:
+            target = rows.target[trials, span].T
+            linear = _linearised(term.model, target, at, block.entries, layout.dim, near)
+        work = np.zeros((block.entries.shape[1], lanes)), np.zeros((11, lanes))
+        place: tuple[Any, ...] = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
+        state = trials.view(np.uintp), at, near, _NONE if newton is None else newton
+        _add_rows(*place, shared, *data, linear, *state, *tile, *work)
+    return tile
+
+
+def _linearised(
+    model: Model | None, target: Array, at: Array, entries: Array, dim: int, near: Array
+) -> Array:
+    """Each row's residual, its square, its value and its slopes: (3 + coordinates, m, lanes)."""
+    variables = at[entries.T]
+    coordinates, offset = variables[:-1], variables[-1]
+    if model is None:
+        slopes: Any = target[SLOPES : SLOPES + len(coordinates)]
+        miss = target[TARGET] + offset - np.einsum("kml,kml->ml", slopes, coordinates)
+        return np.stack([miss, miss * miss, target[VALUE], *slopes])
+    points = coordinates.reshape(len(coordinates) // dim, dim, *offset.shape)
+    value, slopes = model.linearise(points, near)
+    if not model.angular:
+        miss = target[0] + offset - value[0]
+        return np.stack([miss, miss * miss, value[0], *slopes])
+    cos, sin = target[0], target[1]
+    if offset.any():
+        used, place = np.unique(entries[:, -1], return_inverse=True)
+        turn_cos, turn_sin = np.cos(at[used])[place], np.sin(at[used])[place]
+        cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
+    # The squared chord is the von Mises cost, 2 (1 - cos), without its rounding.
+    chord = (cos - value[0]) ** 2 + (sin - value[1]) ** 2
+    return np.stack([sin * value[0] - cos * value[1], chord, offset, *slopes])
 
 
 @kernel
-def _assemble(
+def _add_rows(
     dim: int,
     zero: int,
-    near: float,
-    models: Array,
+    first_row: int,
+    row_part: Array,
     entries: Array,
     columns: Array,
     slots: Array,
-    row_part: Array,
+    shared: Array,
     target: Array,
     weights: Array,
     springs: Array,
-    cap: float,
+    linear: Array,
     trials: Array,
     at: Array,
-    turn_cos: Array,
-    turn_sin: Array,
-    curved: Array,
+    near: Array,
+    newton: Array,
     matrix: Array,
     pull: Array,
     cost: Array,
-    vector: Array,
-    goal: Array,
-    slope: Array,
+    coupling: Array,
+    corner: Array,
     jacobian: Array,
-    scalars: Array,
+    work: Array,
 ) -> None:
-    lanes = len(trials)
-    weight, miss, spring, firm, scaled = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
+    """A row adds `firm` J J' to the matrix, and a `spring` between its two nodes."""
+    lanes, last = len(trials), len(jacobian) - 1
+    weight, miss, square, value, spring, firm = work[0], work[1], work[2], work[3], work[4], work[5]
+    wanted, lever, vector = work[6], work[7], work[8:]
     for t in range(lanes):
-        jacobian[2 * dim, t] = -1.0
-    for row in range(len(entries)):
-        part, model, offset = row_part[row], models[row], entries[row, 2 * dim]
-        if part < 0:
+        jacobian[last, t] = -1.0
+    for own in range(len(entries)):
+        row = first_row + own
+        part = row_part[row]
+        if part < 0 and not len(corner):
             continue
         for t in range(lanes):
-            weight[t], goal[0, t] = weights[trials[t], row], target[trials[t], row, 0]
-        for channel in range(1, 1 if model <= geometry.LOG_RANGE else target.shape[2]):
+            weight[t] = weights[trials[t], row]
+            spring[t], firm[t] = 0.0, weight[t]
+        if len(linear):
             for t in range(lanes):
-                goal[channel, t] = target[trials[t], row, channel]
-        for axis in range(dim):
-            tail, head = entries[row, axis], entries[row, dim + axis]
+                miss[t], square[t], value[t] = (
+                    linear[0, own, t],
+                    linear[1, own, t],
+                    linear[2, own, t],
+                )
+            for a in range(last):
+                for t in range(lanes):
+                    jacobian[a, t] = linear[3 + a, own, t]
+        else:
+            offset = entries[own, last]
             for t in range(lanes):
-                vector[axis, t] = at[head, t] - at[tail, t]
-
-        # The row adds firm J J' to the matrix, and a spring between its two nodes.
-        if model == geometry.RANGE:
+                wanted[t] = target[trials[t], row, 0] + at[offset, t]
+            for axis in range(dim):
+                tail, head = entries[own, axis], entries[own, dim + axis]
+                for t in range(lanes):
+                    vector[axis, t] = at[head, t] - at[tail, t]
             for t in range(lanes):
-                scaled[t], slope[0, t], slope[1, t], slope[2, t] = geometry.distance(
+                value[t], vector[0, t], vector[1, t], vector[2, t] = geometry.distance(
                     vector[0, t], vector[1, t], vector[2, t]
                 )
             for t in range(lanes):
-                length, wanted = scaled[t], goal[0, t] + at[offset, t]
-                stretch = 1.0 - wanted / (length + near)
-                # A negative range has a cusp at length zero, which a spring alone steps into.
-                cusp = wanted < 0 and offset == zero
-                share = 1.0 if cusp else curved[part, t]
-                spring[t] = weight[t] * share * (stretch if stretch > -4.0 else -4.0)
-                firm[t] = 0.0 if cusp else weight[t] - spring[t]
-                miss[t], scaled[t] = wanted - length, (wanted - length) ** 2
-            for t in range(lanes if cap and offset == zero else 0):
-                kept = capped(weight[t], miss[t], cap)
-                scaled[t], miss[t] = kept * scaled[t], kept**3 * miss[t]
-                firm[t], spring[t] = kept**3 * firm[t], kept**3 * spring[t]
-        else:
-            if model == geometry.LINEARISED:
+                miss[t], square[t] = wanted[t] - value[t], (wanted[t] - value[t]) ** 2
+            for axis in range(dim):
                 for t in range(lanes):
-                    miss[t], scaled[t] = goal[0, t], goal[0, t] ** 2
-            elif model == geometry.LOG_RANGE:
+                    jacobian[axis, t], jacobian[dim + axis, t] = -vector[axis, t], vector[axis, t]
+            if len(newton):
                 for t in range(lanes):
-                    value, slope[0, t], slope[1, t], slope[2, t] = geometry.log_distance(
-                        vector[0, t], vector[1, t], vector[2, t], near
-                    )
-                    miss[t], scaled[t] = goal[0, t] - value, (goal[0, t] - value) ** 2
-            elif model == geometry.PROJECTION:
-                for t in range(lanes):
-                    slope[0, t], slope[1, t], slope[2, t] = goal[1, t], goal[2, t], goal[3, t]
-                for t in range(lanes):
-                    along = slope[0, t] * vector[0, t] + slope[1, t] * vector[1, t]
-                    miss[t] = goal[0, t] - along - slope[2, t] * vector[2, t]
-                    scaled[t] = miss[t] ** 2
-            else:
-                if model == geometry.AZIMUTH:
-                    for t in range(lanes):
-                        goal[2, t], goal[3, t], slope[0, t], slope[1, t] = geometry.azimuth(
-                            vector[0, t], vector[1, t], near
-                        )
-                        slope[2, t] = 0.0
-                else:
-                    for t in range(lanes):
-                        goal[2, t], goal[3, t], slope[0, t], slope[1, t], slope[2, t] = (
-                            geometry.elevation(vector[0, t], vector[1, t], vector[2, t], near)
-                        )
-                k = offset - zero
-                for t in range(lanes):
-                    cos = goal[0, t] * turn_cos[k, t] - goal[1, t] * turn_sin[k, t]
-                    sin = goal[1, t] * turn_cos[k, t] + goal[0, t] * turn_sin[k, t]
-                    miss[t] = sin * goal[2, t] - cos * goal[3, t]
-                    # The squared chord is the von Mises cost, 2 (1 - cos), without its rounding.
-                    scaled[t] = (cos - goal[2, t]) ** 2 + (sin - goal[3, t]) ** 2
+                    stretch = 1.0 - wanted[t] / (value[t] + near[t])
+                    # A negative range has a cusp at length zero, which a spring alone steps into.
+                    cusp = wanted[t] < 0 and offset == zero
+                    share = 1.0 if cusp else newton[part, t]
+                    stretch = stretch if stretch > -_MOST_BUCKLING else -_MOST_BUCKLING
+                    spring[t] = weight[t] * share * stretch
+                    firm[t] = 0.0 if cusp else weight[t] - spring[t]
+        if len(springs):
             for t in range(lanes):
-                spring[t], firm[t] = 0.0, weight[t]
+                spring[t] += springs[trials[t], row]
 
-        for t in range(lanes if springs.shape[1] else 0):
-            spring[t] += springs[trials[t], row]
+        home = part if part >= 0 else len(cost) - 1
         for t in range(lanes):
-            cost[part, t] += weight[t] * scaled[t]
-            miss[t] *= weight[t]
-        for axis in range(dim):
-            for t in range(lanes):
-                jacobian[axis, t], jacobian[dim + axis, t] = -slope[axis, t], slope[axis, t]
-        for entry in range(2 * dim if model == geometry.LINEARISED else 0):
-            for t in range(lanes):
-                jacobian[entry, t] = goal[1 + entry, t]
+            cost[home, t] += weight[t] * square[t]
         pair = -1
-        for a in range(2 * dim + 1):
-            column, stiff = columns[row, a], weight if a == 2 * dim else firm
-            for t in range(lanes if column >= 0 else 0):
-                pull[column, t] += miss[t] * jacobian[a, t]
+        for a in range(last + 1):
+            column, stiff = columns[own, a], weight if a == last else firm
+            if column >= 0:
+                for t in range(lanes):
+                    pull[column, t] += weight[t] * miss[t] * jacobian[a, t]
             for b in range(a + 1):
                 pair += 1
-                slot = slots[row, pair]
+                slot = slots[own, pair]
                 if slot >= 0:
-                    sign = 0.0 if a == 2 * dim else 1.0 if a == b else -1.0 if a - dim == b else 0.0
+                    sign = 0.0 if a == last else 1.0 if a == b else -1.0 if a - dim == b else 0.0
                     for t in range(lanes):
                         product = stiff[t] * jacobian[a, t] * jacobian[b, t]
                         matrix[slot, t] += product + sign * spring[t]
+
+        for e in range(shared.shape[1]):
+            variable = shared[row, e]
+            if variable < 0:
+                continue
+            for t in range(lanes):
+                lever[t] = weight[t] * (value[t] if e == 0 else 1.0)
+                corner[variable, len(corner), t] += lever[t] * miss[t]
+            for f in range(shared.shape[1]):
+                other = shared[row, f]
+                if other >= 0:
+                    for t in range(lanes):
+                        corner[variable, other, t] += lever[t] * (value[t] if f == 0 else 1.0)
+            for a in range(last + 1):
+                column = columns[own, a]
+                if column >= 0:
+                    for t in range(lanes):
+                        coupling[variable, column, t] += lever[t] * jacobian[a, t]

@@ -1,23 +1,23 @@
 """From a batch of readings to a least-squares problem, and from positions to its state."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
-from locmds.models.geometry import ANGLES, MODEL_OF, RANGE
-from locmds.models.noise import Gaussian, LogNormal, NoiseLaw, VonMises, depends_on_distance
+from locmds.models.kinds import KINDS
+from locmds.models.noise import SHORTEST_LINK, Gaussian, LogNormal, NoiseLaw, depends_on_distance
 from locmds.models.signal import USUAL_EXPONENT, per_neper
-from locmds.numerics.sums import sum_by
-from locmds.problem.layout import Layout
+from locmds.problem.layout import Layout, Term
 from locmds.problem.on_surface import SurfaceProblem
 from locmds.problem.problem import Problem
 
-# Until its sigma is fitted, a kind of reading counts as this good: in radians, or of a link's
-# length.
-_GUESSED_SIGMA = 0.02
-_GUESSED_DECIBELS = 4.0
+# A sigma of zero stands as this share of the noisiest kind's, and at least this share of its unit.
+_ALL_BUT_EXACT, _EXACT = 1e-4, 1e-10
+_GEOMETRIC_MEAN_LINK = 0.8  # over the typical one
+_LONGEST_LOG = 30.0  # keeps the range that an absurd RSS implies finite
 
 
 def spans(batch: Batch) -> dict[str, slice]:
@@ -26,61 +26,59 @@ def spans(batch: Batch) -> dict[str, slice]:
     return {kind: slice(ends[k], ends[k + 1]) for k, kind in enumerate(batch.readings)}
 
 
+def unit_of(batch: Batch, kind: str) -> Array:
+    """(trials, 1): what the sigmas in the table of kinds are multiples of."""
+    return batch.size if KINDS[kind].model.metric else np.ones_like(batch.size)
+
+
 def heading_nodes(batch: Batch) -> Array:
     """The nodes whose headings are offsets 1, 2, ... of the state."""
-    local = batch.readings.get("local_azimuth")
-    return np.unique(local.links[:, 0]) if local else np.empty(0, np.int64)
+    readers = [r.links[:, 0] for k, r in batch.readings.items() if KINDS[k].offset == "heading"]
+    return np.unique(np.concatenate(readers)) if readers else np.empty(0, np.int64)
 
 
-def _clocks(batch: Batch) -> int:
-    clock = batch.readings["tdoa"].clock if "tdoa" in batch.readings else None
-    return 0 if clock is None else int(clock.max(initial=-1)) + 1
-
-
-def path_loss_guess(batch: Batch) -> tuple[Array, Array]:
-    """p0 and the exponent (trials, 1): as stated, or such that a typical link has a typical
+def path_loss_guess(batch: Batch) -> tuple[Array, float]:
+    """p0 (trials, 1) and the exponent: as stated, or such that a typical link has a typical
     length."""
-    stated, ones = batch.path_loss, np.ones((batch.trials, 1))
-    exponent = ones * (stated.exponent or USUAL_EXPONENT)
-    if stated.p0 is not None or "rss" not in batch.readings:
-        return ones * (stated.p0 or 0), exponent
-    rss = batch.readings["rss"]
-    mean = np.nansum(rss.value, axis=1, keepdims=True) / np.maximum(
-        rss.present.sum(axis=1, keepdims=True), 1
-    )
-    return mean + per_neper(exponent) * np.log(0.8 * batch.size), exponent
+    stated, rss = batch.path_loss, batch.readings["rss"]
+    exponent = stated.exponent or USUAL_EXPONENT
+    if stated.p0 is not None:
+        return np.full((batch.trials, 1), stated.p0), exponent
+    mean = np.nansum(rss.value, axis=1) / np.maximum(rss.present.sum(axis=1), 1)
+    return mean[:, None] + per_neper(exponent) * np.log(_GEOMETRIC_MEAN_LINK * batch.size), exponent
+
+
+def _log_distances(batch: Batch) -> Array:
+    p0, exponent = path_loss_guess(batch)
+    return np.asarray((p0 - batch.readings["rss"].value) / per_neper(exponent))
 
 
 def as_ranges(batch: Batch) -> Batch:
     """For methods that take only ranges: those that the signal strengths imply, if it has none."""
     if "range" in batch.readings or "rss" not in batch.readings:
         return batch
-    rss, (p0, exponent) = batch.readings["rss"], path_loss_guess(batch)
     sigma = float(np.mean(noise_laws(batch)["rss"].sigma))
-    value = np.exp(np.clip((p0 - rss.value) / per_neper(exponent), -30, 30) - sigma**2 / 2)
-    return replace(
-        batch, readings=batch.readings | {"range": Readings(rss.links, value, LogNormal(sigma))}
-    )
+    value = np.exp(np.clip(_log_distances(batch), -_LONGEST_LOG, _LONGEST_LOG) - sigma**2 / 2)
+    ranges = Readings(batch.readings["rss"].links, value, LogNormal(sigma))
+    return replace(batch, readings=batch.readings | {"range": ranges})
 
 
 def noise_laws(batch: Batch) -> dict[str, NoiseLaw]:
-    """Each kind's law: a guess where none was stated, and a tiny sigma in place of zero.
-
-    That of RSS is for the logarithm of the distance.
-    """
+    """Each kind's law in the unit of its model: the usual one where none was stated, and with a
+    tiny sigma in place of zero."""
     laws: dict[str, NoiseLaw] = {}
-    unit = {kind: batch.size if MODEL_OF[kind] == RANGE else 1.0 for kind in batch.readings}
-    for kind, readings in batch.readings.items():
-        default = VonMises if MODEL_OF[kind] in ANGLES else Gaussian
-        laws[kind] = readings.noise or default(_GUESSED_SIGMA * unit[kind])
-        if kind == "rss":
-            decibels = readings.noise.sigma if readings.noise else _GUESSED_DECIBELS
-            laws[kind] = Gaussian(decibels / per_neper(batch.path_loss.exponent or USUAL_EXPONENT))
-    widest = max(float(np.max(law.sigma, initial=0)) / unit[kind] for kind, law in laws.items())
-    for kind, law in laws.items():
-        if np.min(law.sigma, initial=1) == 0:
-            sigma = np.maximum(law.sigma, max(1e-4 * widest, 1e-10) * unit[kind])
-            laws[kind] = VonMises(sigma) if MODEL_OF[kind] in ANGLES else Gaussian(sigma)
+    for name, readings in batch.readings.items():
+        kind, stated = KINDS[name], readings.noise
+        if stated and name == "rss":
+            stated = Gaussian(stated.sigma / per_neper(path_loss_guess(batch)[1]))
+        laws[name] = stated or kind.law(
+            kind.usual_sigma * unit_of(batch, name) * np.sqrt(readings.relative_variance)
+        )
+    if exact := [name for name, law in laws.items() if np.min(law.sigma, initial=1) == 0]:
+        shares = np.hstack([law.sigma / unit_of(batch, name) for name, law in laws.items()])
+        least = np.maximum(_ALL_BUT_EXACT * shares.max(axis=1, keepdims=True), _EXACT)
+        for name in exact:
+            laws[name] = KINDS[name].law(np.maximum(laws[name].sigma, least * unit_of(batch, name)))
     return laws
 
 
@@ -90,96 +88,73 @@ def first_weights(batch: Batch) -> dict[str, Array]:
     for kind, law in noise_laws(batch).items():
         value = batch.readings[kind].value
         if depends_on_distance(law):
-            weight = law.information(np.fmax(value, 0.05 * batch.size))
+            weight = law.information(np.fmax(value, SHORTEST_LINK * batch.size))
         else:
             weight = 1 / law.sigma**2
         weights[kind] = np.where(batch.readings[kind].present, weight, 0.0)
     return weights
 
 
+def _terms(batch: Batch) -> tuple[list[Term], Array]:
+    """A term for each kind, and which offsets are unknown: zero, the headings, then the clocks."""
+    turning, terms = heading_nodes(batch), []
+    free = np.append(False, np.isnan(batch.heading[0, turning]))
+    for name, readings in batch.readings.items():
+        links, clock = readings.links, readings.clock
+        if name == "rss" and len(tag := _sole_receiver(batch)):
+            # Then p0 is that node's own unknown, as a clock is, and is searched with its position.
+            links = np.where(links[:, :1] == tag, links, links[:, ::-1])
+            clock = np.zeros(len(links), np.int64)
+        offset = np.zeros(len(links), np.int64)
+        if KINDS[name].offset == "heading":
+            offset = 1 + turning.searchsorted(links[:, 0])
+        elif clock is not None:
+            offset = len(free) + clock
+            free = np.append(free, np.ones(clock.max(initial=-1) + 1, bool))
+        terms.append(Term(KINDS[name].model, np.ascontiguousarray(links), offset))
+    return terms, free
+
+
+def _sole_receiver(batch: Batch) -> Array:
+    """The sought node, if there is one, that has all signal strengths while p0 is unknown."""
+    links = batch.readings["rss"].links
+    in_all = np.bincount(links.ravel(), minlength=batch.nodes) == len(links)
+    return np.flatnonzero(in_all & ~batch.is_anchor & (batch.path_loss.p0 is None))[:1]
+
+
 def likelihood(batch: Batch) -> Problem:
-    """The problem whose cost is -2 ln likelihood, for Gaussian ranges and von Mises angles."""
-    rows, turning = spans(batch), heading_nodes(batch)
-    count = max(span.stop for span in rows.values())
-    model, ends = np.empty(count, np.int64), np.zeros((count, 3), np.int64)
-    channels = 2 if any(MODEL_OF[kind] in ANGLES for kind in rows) else 1
-    target = np.zeros((batch.trials, count, channels))
-    for kind, span in rows.items():
-        readings = batch.readings[kind]
-        links = readings.links
-        model[span], ends[span, :2] = MODEL_OF[kind], links
-        if kind == "local_azimuth":
-            ends[span, 2] = 1 + turning.searchsorted(links[:, 0])
-        elif readings.clock is not None:
-            ends[span, 2] = 1 + len(turning) + readings.clock
-        if kind == "rss":
-            p0, exponent = path_loss_guess(batch)
-            target[:, span, 0] = np.nan_to_num((p0 - readings.value) / per_neper(exponent))
-        elif MODEL_OF[kind] == RANGE:
-            np.copyto(target[:, span, 0], readings.value, where=readings.present)
-        else:
+    """The problem whose cost is -2 ln likelihood, for Gaussian lengths and von Mises angles."""
+    terms, free_offsets = _terms(batch)
+    surveyed = batch.is_anchor & (batch.anchor_sigma > 0)
+    layout = Layout(terms, batch.unknown | surveyed[:, None], free_offsets, batch.trials)
+    target = np.zeros((batch.trials, len(layout.links), 1 + layout.angular.any()))
+    for (name, readings), span in zip(batch.readings.items(), layout.spans, strict=True):
+        if KINDS[name].model.angular:
             target[:, span] = readings.channels
-    free = batch.unknown | (batch.is_anchor & (batch.anchor_sigma > 0))[:, None]
-    free_offsets = np.concatenate(
-        [[False], np.isnan(batch.heading[0, turning]), np.ones(_clocks(batch), bool)]
-    )
-    layout = Layout(model, ends, free, free_offsets, batch.size, batch.trials)
+        else:
+            value = _log_distances(batch) if name == "rss" else readings.value
+            np.copyto(target[:, span, 0], value, where=readings.present)
     weights = list(first_weights(batch).values())
-    problem = Problem.of(layout, target, np.hstack(weights) if weights[1:] else weights[0])
-    problem = replace(problem, bounds=batch.bounds)
+    data: Any = layout, target, np.hstack(weights) if weights[1:] else weights[0], batch.size
+    problem = Problem(*data, bounds=batch.bounds)
     if batch.surface:
         problem = SurfaceProblem(
-            **vars(problem),
-            surface=batch.surface,
-            geodesic=batch.geodesic,
-            height_sigma=batch.height_sigma,
+            *data, surface=batch.surface, geodesic=batch.geodesic, height_sigma=batch.height_sigma
         )
-    if np.any(batch.anchor_sigma):
-        surveyed = state_of(batch, np.nan_to_num(batch.known))
-        weight = np.zeros_like(surveyed)
-        sigma = np.where(batch.is_anchor & (batch.anchor_sigma > 0), batch.anchor_sigma, np.inf)
-        layout.positions(weight)[:] = sigma[:, None] ** -2
-        problem = problem.with_prior(surveyed, weight)
+    if surveyed.any():
+        weight = np.zeros((batch.trials, len(layout.column)))
+        layout.positions(weight)[:] = np.where(surveyed, batch.anchor_sigma, np.inf)[:, None] ** -2
+        problem = problem.with_prior(state_of(problem, batch, np.nan_to_num(batch.known)), weight)
     return problem
 
 
-def with_information(problem: Problem, batch: Batch, state: Array) -> Problem:
-    """The problem with each reading weighed by its Fisher information at this state."""
-    weight = (problem.weight > 0).astype(float)
-    for law, span in zip(noise_laws(batch).values(), spans(batch).values(), strict=True):
-        value = np.empty(0)
-        if depends_on_distance(law):
-            value = problem.predicted(state)[:, span]
-        weight[:, span] *= law.information(np.maximum(value, 1e-4 * batch.size))
-    return replace(problem, weight=weight)
-
-
-def state_of(batch: Batch, positions: Array, heading: Array | None = None) -> Array:
+def state_of(
+    problem: Problem, batch: Batch, positions: Array, heading: Array | None = None
+) -> Array:
     """The state (trials, s) of these positions. Headings default to the known ones, or zero."""
-    heading = np.nan_to_num(
-        (batch.heading if heading is None else heading)[:, heading_nodes(batch)]
-    )
-    zero, clocks = np.zeros((len(heading), 1)), np.zeros((len(heading), _clocks(batch)))
-    return np.hstack([positions.reshape(len(heading), -1), zero, heading, clocks])
-
-
-def with_best_offsets(problem: Problem, state: Array) -> Array:
-    """The state with each unknown heading and clock set to suit the positions."""
-    layout = problem.layout
-    if (clocks := layout.free_offsets & ~layout.free_headings).any():
-        state, labels = state.copy(), layout.ends[:, 2]
-        total = sum_by(labels, problem.weight, len(clocks)) + 1e-300
-        late = sum_by(labels, problem.weight * problem.residuals(state), len(clocks)) / total
-        layout.offsets(state)[:] -= clocks * late
-    if not layout.free_headings.any():
-        return state
-    rows = np.flatnonzero(layout.free_headings[layout.ends[:, 2]])
-    positions = layout.positions(state)
-    plan = positions[:, :, 0] + 1j * positions[:, :, 1]
-    seen = plan[:, layout.ends[rows, 1]] - plan[:, layout.ends[rows, 0]]
-    read = problem.target[:, rows, 0] - 1j * problem.target[:, rows, 1]
-    votes = seen * read * (problem.weight[:, rows] / (np.abs(seen) + 1e-300))
-    sums = sum_by(layout.ends[rows, 2], votes, len(layout.free_offsets))
-    state = state.copy()
-    layout.offsets(state)[:, layout.free_headings] = np.angle(sums[:, layout.free_headings])
+    layout, turning = problem.layout, heading_nodes(batch)
+    state = np.zeros((len(positions), len(layout.column)))
+    layout.positions(state)[:] = positions
+    given = (batch.heading if heading is None else heading)[:, turning]
+    layout.offsets(state)[:, 1 : 1 + len(turning)] = np.nan_to_num(given)
     return state

@@ -10,6 +10,10 @@ from locmds.numerics.graphs import connected_groups
 from locmds.numerics.procrustes import Alignment
 from locmds.problem.problem import Problem
 
+_FIRM = 1e6  # times the stiffest reading
+_STURDY = 0.6  # of the most links: a node with so many may span the frame
+_LAST_RESORT = 1e-3
+
 
 @dataclass(frozen=True)
 class Freedom:
@@ -46,11 +50,11 @@ def choose_frame(problem: Problem, positions: Array, named: tuple[int, ...] = ()
     group = connected_groups(layout.links, problem.weight, np.ones(layout.nodes, bool))
     frame = [np.full(len(trials), named[0]) if named else degree.argmax(axis=1)]
     degree *= group == group[trials, frame[0]][:, None]
-    sturdy = degree >= 0.6 * degree.max(axis=1, keepdims=True)
+    sturdy = degree >= _STURDY * degree.max(axis=1, keepdims=True)
     rest = positions - positions[trials, frame[0]][:, None]
     for _ in range(layout.dim):
         reach = np.linalg.norm(rest, axis=2)
-        frame.append((reach * np.where(sturdy, 1, 1e-3 * (degree > 0))).argmax(axis=1))
+        frame.append((reach * np.where(sturdy, 1, _LAST_RESORT * (degree > 0))).argmax(axis=1))
         if len(named) >= len(frame):
             frame[-1][:] = named[len(frame) - 1]
         axis = rest[trials, frame[-1]] / (reach[trials, frame[-1], None] + 1e-300)
@@ -77,7 +81,7 @@ def pinned(problem: Problem, state: Array, frame: Array, freedom: Freedom) -> Pr
     """The problem with the frame's coordinates held, for a state that is in the frame."""
     nodes, axes = freedom.pins(frame)
     weight = np.zeros_like(state)
-    firm = 1e6 * problem.weight.max() * max(1, problem.layout.size**-2)
+    firm = _FIRM * problem.row_stiffness.max(axis=1, keepdims=True)
     problem.layout.positions(weight)[np.arange(len(state))[:, None], nodes, axes] = firm
     return problem.with_prior(state, weight)
 

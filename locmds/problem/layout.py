@@ -1,88 +1,126 @@
-"""Which entries of a state are unknown, and where they sit in the normal equations."""
+"""Which variables each reading depends on, and where they sit in the normal equations."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.models.geometry import AZIMUTH, ELEVATION, RANGE
+from locmds.models.geometry import RANGE, Model
 from locmds.numerics.dense import packed
 from locmds.numerics.graphs import grouped, groups_of
 from locmds.numerics.sums import sum_by
-from locmds.problem.assembly import Structure
 
-_PAIRS = {dim: np.tril_indices(2 * dim + 1) for dim in (2, 3)}
+# The most unknowns for which a dense factorisation beats a sparse one: alone, and in vector lanes.
+_DENSE_ALONE, _DENSE_IN_LANES, _FEWEST_LANES = 64, 160, 8
+# The trials in a tile: enough to hide Python's overhead, and few enough for the cache.
+_LANES, _LANES_IF_TINY, _TINY = 128, 1024, 8
+
+
+class Term(NamedTuple):
+    """Rows of one model. Each reads any number of nodes, and has one offset taken off it."""
+
+    model: Model | None  # None if linear: then a row's slopes are part of its data
+    nodes: Array  # (m, k)
+    offset: Array  # (m,): a heading or a clock; offset 0 is the constant zero
+
+    def take(self, rows: Array) -> "Term":
+        return Term(self.model, self.nodes[rows], self.offset[rows])
+
+
+class Block(NamedTuple):
+    """The places of a term's variables: its nodes' coordinates, then its offset."""
+
+    entries: Array  # (m, width) in the state
+    columns: Array  # (m, width) among the unknowns, or -1 for a constant
+    slots: Array  # (m, pairs of columns) where their product goes in the matrix, or -1
 
 
 class Layout:
     """The structure of a least-squares problem, shared by its trials.
 
-    `ends` (m, 3) holds each row's two nodes and its offset. `free` (n, d) and `free_offsets` mark
-    the unknowns. A *part* is a set of unknowns that no row ties to any other.
+    A state is n * d coordinates, then the offsets. `free` (n, d) and `free_offsets` mark the
+    unknowns. A *part* is a set of unknowns that no row ties to any other.
     """
 
     def __init__(
-        self, model: Array, ends: Array, free: Array, free_offsets: Array, size: float, trials: int
+        self, terms: Sequence[Term], free: Array, free_offsets: Array, trials: int
     ) -> None:
-        self.nodes, self.dim = nodes, dim = free.shape
-        self.model, self.ends, self.size, self.trials = model, ends, size, trials
-        self.derived: Layout | None = None  # kept here by whoever needs one, to be built once
-        self.links = np.ascontiguousarray(ends[:, :2])
-        self.free, self.free_offsets = free, free_offsets
-        self.angular = (model == AZIMUTH) | (model == ELEVATION)
-        self.ranging = (model == RANGE) & (ends[:, 2] == 0)  # plain ranges, without a clock
-        self.free_headings = free_offsets.copy()
-        self.free_headings[ends[model == RANGE, 2]] = False
+        self.terms, self.free, self.free_offsets, self.trials = terms, free, free_offsets, trials
+        self.nodes, self.dim = free.shape
         self.movable: Array = np.any(free, axis=1)
         self.unknowns = np.flatnonzero(np.concatenate([free.ravel(), free_offsets]))
         count = len(self.unknowns)
-        self.dense = count <= (64 if trials < 8 else 160)
-        # The trials in a tile: enough to hide Python's overhead, and few enough for the cache.
-        self.lanes = 1 if not self.dense else 128 if count > 8 else 1024
         self.column = np.full(free.size + len(free_offsets), -1)
         self.column[self.unknowns] = np.arange(count)
-        coordinates = (self.links[:, :, None] * dim + np.arange(dim)).reshape(-1, 2 * dim)
-        entries = np.concatenate([coordinates, ends[:, 2:] + free.size], axis=1)
-        columns = self.column[entries]
+        self.dense = count <= (_DENSE_ALONE if trials < _FEWEST_LANES else _DENSE_IN_LANES)
+        self.lanes = 1 if not self.dense else _LANES if count > _TINY else _LANES_IF_TINY
+        self.linearised: Layout | None = None  # kept here by a surface, to be built once
+        self._describe_rows()
+        self._find_parts()
+        self._assign_slots()
 
-        # An owner is a node or an offset.
-        owner = np.concatenate([np.arange(free.size) // dim, nodes + np.arange(len(free_offsets))])
-        owners = ends + np.array([0, 0, nodes])
-        ties = np.concatenate([self.links, owners[:, 1:], owners[:, ::2]])
-        part = groups_of(ties, np.concatenate([self.movable, free_offsets]))
-        self.parts = max(int(part.max()) + 1, 1)
+    def _describe_rows(self) -> None:
+        counts = [len(term.nodes) for term in self.terms]
+        ends = np.cumsum([0, *counts]).tolist()
+        self.spans = [slice(ends[k], ends[k + 1]) for k in range(len(counts))]
+        self.term_of = np.repeat(np.arange(len(counts)), counts)
+        self.links = np.concatenate([term.nodes.take([0, -1], axis=1) for term in self.terms])
+        self.offset = np.concatenate([term.offset for term in self.terms])
+        models = [term.model for term in self.terms]
+        self.angular = np.repeat([bool(model and model.angular) for model in models], counts)
+        self.metric = np.repeat([not model or model.metric for model in models], counts)
+        self.ranging = np.repeat([model == RANGE for model in models], counts) & (self.offset == 0)
+        self.free_headings = self.free_offsets.copy()
+        self.free_headings[self.offset[~self.angular]] = False
+
+    def _find_parts(self) -> None:
+        """An owner is a node or an offset."""
+        nodes, dim = self.nodes, self.dim
+        owners = [np.column_stack([term.nodes, nodes + term.offset]) for term in self.terms]
+        ties = [row[:, [a, b]] for row in owners for a in range(row.shape[1]) for b in range(a)]
+        part = groups_of(np.concatenate(ties), np.concatenate([self.movable, self.free_offsets]))
+        owner = np.append(np.arange(nodes * dim) // dim, nodes + np.arange(len(self.free_offsets)))
+        self.parts, self.node_part = max(int(part.max()) + 1, 1), part[:nodes]
         self.part_of = np.where(self.column >= 0, part[owner], -1)
-        self.row_part = np.maximum.reduce(part[owners.T.copy()], initial=-1)
+        self.column_part = self.part_of[self.unknowns]
+        self.row_part = np.concatenate([part[row.T.copy()].max(axis=0) for row in owners])
         owner = owner[self.unknowns]
         first_sibling, after = owner.searchsorted(owner), owner.searchsorted(owner, "right")
         self.siblings = np.minimum(first_sibling + np.arange(dim)[:, None], after - 1)
 
-        by_node = self.column[: free.size].reshape(nodes, dim)
-        first, second = _PAIRS[dim]
-        pairs = [
-            (columns[:, first], columns[:, second]),
-            (by_node[:, :, None], by_node[:, None, :]),
-            (self.column, self.column),
+    def _assign_slots(self) -> None:
+        size, by_node = self.free.size, np.arange(self.free.size).reshape(self.free.shape)
+        entries = [
+            np.column_stack([*by_node[term.nodes.T], size + term.offset]) for term in self.terms
         ]
+        columns, of_node = [self.column[each] for each in entries], self.column[by_node]
+        pairs = [(of_node[:, :, None], of_node[:, None, :]), (self.column, self.column)]
+        for each in columns:
+            first, second = np.nonzero(np.tri(each.shape[1], dtype=bool))
+            pairs.append((each.take(first, axis=1), each.take(second, axis=1)))
         cells = [(np.maximum(*pair), np.minimum(*pair)) for pair in pairs]
         if self.dense:
             slots = [np.where(column < 0, -1, packed(row, column)) for row, column in cells]
         else:
             from locmds.numerics.sparse import SparseFactor
 
-            self.factor, slots = SparseFactor.holding(count, cells)
-        row_slots, self.node_slots, self.entry_slots = slots
+            self.factor, slots = SparseFactor.holding(len(self.unknowns), cells)
+        self.node_slots, self.entry_slots, *row_slots = slots
+        self.blocks = [
+            Block(*map(np.ascontiguousarray, tables))
+            for tables in zip(entries, columns, row_slots, strict=True)
+        ]
         self.diagonal = self.entry_slots[self.unknowns]
         self.slot_count = int(self.diagonal.max(initial=-1)) + 1
-        self.column_part = self.part_of[self.unknowns]
-        tables = entries, np.ascontiguousarray(columns), np.ascontiguousarray(row_slots)
-        self.structure = Structure(dim, free.size, 1e-5 * size, model, *tables, self.row_part)
 
-    @cached_property
-    def by_model(self) -> list[tuple[int, Array | slice]]:
-        """Each model that is in use, with its rows."""
-        used = np.flatnonzero(np.bincount(self.model)).tolist()
-        return [(k, np.flatnonzero(self.model == k) if used[1:] else slice(None)) for k in used]
+    def terms_of(self, rows: Array) -> list[Term]:
+        """The terms with only these rows, which are in ascending order."""
+        return [
+            term.take(rows[self.term_of[rows] == k] - span.start)
+            for k, (term, span) in enumerate(zip(self.terms, self.spans, strict=True))
+        ]
 
     @cached_property
     def incidence(self) -> tuple[Array, Array]:
@@ -104,17 +142,9 @@ class Layout:
         first += second
         return first
 
-    @property
-    def squared_slopes(self) -> Array:
-        """(m,): times a row's weight, about how stiffly it holds its nodes."""
-        return np.where(self.model == RANGE, 1, self.size**-2)
-
-    def unknowns_at_nodes(self, on_surface: bool) -> Array:
-        """How many readings each node (n,) needs for its coordinates, heading and clocks."""
-        owner = np.zeros(len(self.free_offsets), int)
-        owner[self.ends[:, 2]] = self.ends[:, 0]
-        own = np.bincount(owner[self.free_offsets], minlength=self.nodes)
-        return np.asarray(self.free.sum(axis=1) - on_surface + own)
+    def sum_by_term(self, values: Array) -> Array:
+        """Sums (trials, terms) of values (trials, m)."""
+        return np.stack([values[:, span].sum(axis=1) for span in self.spans], axis=1)
 
     def sum_by_part(self, values: Array) -> Array:
         """Sums (parts, lanes) of values (unknowns, lanes)."""
@@ -123,8 +153,14 @@ class Layout:
         return sum_by(self.column_part, values.T, self.parts).T
 
     def positions(self, state: Array) -> Array:
-        """A view of the coordinates (trials, n, d) in a state."""
-        return state[:, : self.free.size].reshape(len(state), self.nodes, self.dim)
+        """A view of the coordinates (..., n, d) in a state (..., s)."""
+        return state[..., : self.free.size].reshape(*state.shape[:-1], self.nodes, self.dim)
 
     def offsets(self, state: Array) -> Array:
-        return state[:, self.free.size :]
+        return state[..., self.free.size :]
+
+    def as_state(self, values: Array) -> Array:
+        """Values (..., unknowns) at their places (..., s) in a state of zeros."""
+        state = np.zeros((*values.shape[:-1], len(self.column)))
+        state[..., self.unknowns] = values
+        return state

@@ -1,15 +1,22 @@
 """Generalised MDS: the likelihood of nodes that lie on a surface."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.models.geometry import LINEARISED, RANGE
-from locmds.problem.layout import Layout
-from locmds.problem.problem import Problem, Spread
+from locmds.models.geometry import RANGE
+from locmds.problem.assembly import SLOPES, TARGET, VALUE, Border
+from locmds.problem.layout import Layout, Term
+from locmds.problem.problem import Factored, Problem
 from locmds.surfaces.base import Geodesics, Surface, normalised
+
+_REMEMBERED = 4  # shapes of problem whose last geodesics are kept
+_FRESH = 0.5  # of the noise: how far the ends of a geodesic may move before it is found again
+_WILD_FACTOR, _WILD_LINKS = 2, 3  # a chord this far past its reading is not worth a search
+_UNREACHABLE = 1e6  # typical links: stands for the length between separate pieces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +24,7 @@ class SurfaceProblem(Problem):
     """A step is taken in each node's tangent plane, and ends at the foot of where it leads.
 
     With a `height_sigma` the nodes may leave the surface, and each one's height above it is one
-    more reading, of zero. Its cost is in `minimise` but not in the rows' own arrays.
+    more reading, of zero. Its cost is in a minimum's but not in the rows' own arrays.
     """
 
     surface: Surface
@@ -25,26 +32,28 @@ class SurfaceProblem(Problem):
     height_sigma: float
     memory: dict[tuple[int, ...], Array] = field(default_factory=dict)  # shared with copies
 
-    def minimise(self, start: Array, steps: int = 60) -> tuple[Array, Array]:
-        return super().minimise(self._landed(start, always=self.layout.movable.sum() == 1), steps)
+    held_axes = 1
+
+    def feasible(self, state: Array) -> Array:
+        return self._landed(state, always=self.layout.movable.sum() == 1)
 
     def predicted(self, state: Array) -> Array:
         values = super().predicted(state)
         if self.geodesic:
-            clocks = self.layout.offsets(state)[:, self.layout.ends[:, 2]]
+            clocks = self.layout.offsets(state)[:, self.layout.offset]
             values[self._along] = self._geodesics(state).length - clocks[self._along]
         return values
 
-    def jacobian(self, state: Array) -> Array:
-        jacobian = super().jacobian(state)
+    def jacobians(self, state: Array) -> list[Array]:
+        jacobian = np.concatenate(super().jacobians(state), axis=1)
         if self.geodesic:
-            _, jacobian[self._along, :3], jacobian[self._along, 3:6] = self._geodesics(state)
+            _, jacobian[self._along, :3], jacobian[self._along, 3:] = self._geodesics(state)
         if not self.height_sigma:
             normals = self.held_along(state)
-            for end, slopes in enumerate((jacobian[..., :3], jacobian[..., 3:6])):
+            for end, slopes in enumerate((jacobian[..., :3], jacobian[..., 3:])):
                 up = normals[:, self.layout.links[:, end]]
                 slopes -= np.vecdot(slopes, up)[..., None] * up
-        return jacobian
+        return [np.ascontiguousarray(jacobian[:, span]) for span in self.layout.spans]
 
     def held_along(self, state: Array) -> Array:
         positions = self.layout.positions(state)
@@ -55,24 +64,26 @@ class SurfaceProblem(Problem):
             return self
         target = self.target.copy()
         target[:, :, 0] += super().predicted(state) - self.predicted(state)
-        return Problem.of(self.layout, target, self.weight)
+        return Problem(self.layout, target, self.weight, self.size)
 
-    def inverse(
-        self, state: Array, slots: Array, vectors: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        return self._linearised(state).inverse(np.zeros_like(state), slots, vectors)
+    def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
+        linear = self._linearised(state)
+        if border:
+            heights = (0, self.layout.movable.sum()), (0, 0)
+            border = border._replace(columns=np.pad(border.columns, heights, constant_values=-1))
+        return linear.information(np.zeros_like(state), border)
 
-    def spread(self, state: Array) -> Spread:
-        spread = super().spread(state)
+    def along_the_surface(self, covariance: Array, state: Array) -> Array:
         if self.height_sigma:
-            return spread
+            return covariance
         up = self.held_along(state)
         tangent = np.eye(3) - up[..., None] * up[..., None, :]
-        return spread._replace(covariance=tangent @ spread.covariance @ tangent)
+        return np.asarray(tangent @ covariance @ tangent)
 
     @property
     def _along(self) -> Array:
-        return np.asarray((self.weight > 0) & (self.layout.model == RANGE))
+        ranges = np.array([term.model == RANGE for term in self.layout.terms])
+        return np.asarray((self.weight > 0) & ranges[self.layout.term_of])
 
     def _geodesics(self, state: Array) -> Geodesics:
         """They take long, so one whose ends have moved far less than the noise is extrapolated."""
@@ -80,24 +91,22 @@ class SurfaceProblem(Problem):
         trial, row = np.nonzero(along)
         ends = np.hstack(self.layout.positions(state)[trial, self.layout.links[row].T])
         if along.shape not in self.memory:
-            if len(self.memory) > 3:
+            if len(self.memory) >= _REMEMBERED:
                 del self.memory[min(self.memory, key=math.prod)]
             self.memory[along.shape] = np.full((*along.shape, 13), np.nan)
         known = self.memory[along.shape][along]  # both ends, both gradients, and the length
         misses = np.abs(known[:, 12] - self.target[along, 0])
-        noise = np.fmin(
-            self.weight[along] ** -0.5, np.median(np.nan_to_num(misses)) if len(ends) else 0
-        )
-        stale = ~(np.linalg.norm(ends - known[:, :6], axis=1) <= 0.5 * noise)
-        # A link that a wild step has stretched far past its reading is not worth a search.
+        totals, size = np.bincount(trial, np.nan_to_num(misses)), self.size[trial, 0]
+        noise = np.fmin(self.weight[along] ** -0.5, totals[trial] / np.bincount(trial)[trial])
+        stale = ~(np.linalg.norm(ends - known[:, :6], axis=1) <= _FRESH * noise)
         chords = ends[:, 3:] - ends[:, :3]
         lengths = np.linalg.norm(chords, axis=1)
-        wild = lengths > 2 * np.abs(self.target[along, 0]) + 3 * self.layout.size
-        wild &= ~self.layout.free_offsets[self.layout.ends[row, 2]]  # a clock may take up anything
+        wild = lengths > _WILD_FACTOR * np.abs(self.target[along, 0]) + _WILD_LINKS * size
+        wild &= ~self.layout.free_offsets[self.layout.offset[row]]  # a clock may take up anything
         if (stale := stale & ~wild).any():
             length, *gradients = self.surface.geodesics(ends[stale, :3], ends[stale, 3:])
             known[stale] = np.column_stack(
-                [ends[stale], *gradients, np.minimum(length, 1e6 * self.layout.size)]
+                [ends[stale], *gradients, np.minimum(length, _UNREACHABLE * size[stale])]
             )
             self.memory[along.shape][along] = known
         way = normalised(chords[wild])
@@ -116,51 +125,44 @@ class SurfaceProblem(Problem):
 
     def _linearised(self, state: Array) -> Problem:
         """The problem in the step from `state`, with a row more per node for its height."""
-        layout, rows = self.layout, len(self.layout.model)
+        layout, rows = self.layout, len(self.layout.links)
         positions = layout.positions(state)[:, layout.movable]
         feet, up = (a.reshape(positions.shape) for a in self.surface.foot(positions.reshape(-1, 3)))
-        target = np.zeros((len(state), rows + positions.shape[1], 7))
-        misses = self.residuals(state)
-        target[:, :rows, 0] = np.where(layout.angular, 2 * np.sin(misses / 2), misses)
-        target[:, :rows, 1:] = self.jacobian(state)[..., :6]
-        target[:, rows:, 0], target[:, rows:, 4:] = np.vecdot(feet - positions, up), up
+        target = np.zeros((len(state), rows + positions.shape[1], SLOPES + 6))
+        target[:, :rows, TARGET] = self.chords(state)
+        target[:, :rows, VALUE] = self.target[:, :, 0] - target[:, :rows, TARGET]
+        target[:, :rows, SLOPES:] = np.concatenate(self.jacobians(state), axis=1)
+        target[:, rows:, TARGET] = np.vecdot(feet - positions, up)
+        target[:, rows:, SLOPES : SLOPES + 3] = up
         # When the nodes are held on the surface, the rows of heights only keep the matrix regular.
-        slope = layout.squared_slopes
-        firm = (self.weight * slope).max(axis=1, keepdims=True) + 1e-100
+        firm = self.row_stiffness.max(axis=1, keepdims=True, initial=1e-100)
         heights = np.broadcast_to(
-            self.height_sigma**-2 if self.height_sigma else firm, target[:, rows:, 0].shape
+            self.height_sigma**-2 if self.height_sigma else firm, up.shape[:2]
         )
-        linear = Problem.of(_with_heights(layout), target, np.hstack([self.weight, heights]))
-        if self.spring.size:
-            linear = replace(linear, spring=np.hstack([self.spring, 0 * heights]))
-        return (
-            linear.with_prior(self.prior - state, self.prior_weight) if self.prior.size else linear
+        return Problem(
+            _with_heights(layout),
+            target,
+            np.hstack([self.weight, heights]),
+            self.size,
+            None if self.spring is None else np.hstack([self.spring, 0 * heights]),
+            None if self.prior is None else self.prior - state,
+            self.prior_weight,
         )
 
-    def propose(
+    def step(
         self, trials: Array, state: Array, damping: Array, newton: Array
     ) -> tuple[Array, Array, Array]:
         state, every = state[trials], np.arange(len(trials))
         linear = (self if len(trials) == len(self.weight) else self.take(trials))._linearised(state)
-        cost, gain, step = linear.propose(
+        cost, gain, step = linear.step(
             every, np.zeros_like(state), damping[trials], newton[trials] & False
         )
         return cost, gain, self._landed(state + step)
 
 
 def _with_heights(layout: Layout) -> Layout:
-    if layout.derived is None:
+    if layout.linearised is None:
         nodes = np.flatnonzero(layout.movable)
-        # A row needs two nodes. The other one has no slope, and is chosen so as to tie no parts.
-        other = np.full(layout.nodes, layout.movable.argmin())
-        if layout.movable.all():
-            other[layout.links[:, 0]], other[layout.links[:, 1]] = (
-                layout.links[:, 1],
-                layout.links[:, 0],
-            )
-        ends = np.vstack([layout.ends, np.column_stack([other[nodes], nodes, 0 * nodes])])
-        model = np.full(len(ends), LINEARISED)
-        layout.derived = Layout(
-            model, ends, layout.free, layout.free_offsets, layout.size, layout.trials
-        )
-    return layout.derived
+        terms = [Term(None, layout.links, layout.offset), Term(None, nodes[:, None], 0 * nodes)]
+        layout.linearised = Layout(terms, layout.free, layout.free_offsets, layout.trials)
+    return layout.linearised

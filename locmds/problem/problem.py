@@ -1,65 +1,78 @@
-"""A weighted least-squares problem over a batch: its minimum and its inverse information."""
+"""A weighted least-squares problem over a batch: its residuals, its steps and its inverse."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array
 from locmds.core.bounds import Bounds
 from locmds.models import geometry
-from locmds.numerics import levenberg
+from locmds.models.losses import Loss
 from locmds.numerics.dense import DenseFactor
 from locmds.numerics.sums import sum_by
-from locmds.problem import assembly as normal
-from locmds.problem import large
+from locmds.problem.assembly import Border, Rows, Tile, assemble
 from locmds.problem.layout import Layout
 
 if TYPE_CHECKING:
     from locmds.numerics.sparse import SparseFactor
 
-UNUSED = np.empty((0, 0))
-_BY_TRIAL = ("target", "weight", "spring", "prior", "prior_weight")
+_BY_TRIAL = ("target", "weight", "size", "spring", "prior", "prior_weight")
 # Every unknown is held by this share of its node's stiffness, so that a free one shows up as a
 # huge variance and not as a failed factorisation.
 RIDGE = 1e-12
+_WALL = 30.0  # times the stiffest reading: a node gives way to a bound by a small part of a sigma
 
 
-class Spread(NamedTuple):
-    """The inverse information, with zeros for what is known."""
+class Factored(NamedTuple):
+    """The normal equations of the trials in one tile."""
 
-    covariance: Array  # (trials, n, d, d)
-    offset_variance: Array  # (trials, offsets)
-    dilution: Array  # (trials, n): variance over what the node's own readings alone would allow
+    lanes: slice
+    factor: "DenseFactor | SparseFactor"
+    tile: Tile
+    stiffness: Array  # (unknowns, lanes): the mean diagonal that readings give each one's node
 
 
 @dataclass(frozen=True)
 class Problem:
-    """An array that is not in use is `UNUSED`."""
+    """cost = sum of loss(weight * residual²) + sum of prior_weight * (state - prior)²."""
 
     layout: Layout
-    # (trials, m, channels): a length; an angle's cosine and sine; or a length and its direction
+    # (trials, m, channels): a reading; an angle's cosine and sine; or the data of a linear row
     target: Array
     weight: Array  # (trials, m), zero for a missing reading
-    spring: Array  # (trials, m) stiffness across a range, beyond what its gradient gives
-    prior: Array  # (trials, s) values that entries of the state are drawn to
-    prior_weight: Array  # (trials, s)
+    size: Array  # (trials, 1): a typical link's length, from which tolerances take their scale
+    spring: Array | None = None  # (trials, m) stiffness across a range, beyond its gradient's
+    prior: Array | None = None  # (trials, s)
+    prior_weight: Array | None = None
     bounds: Bounds | None = None
-    cap: float = 0.0  # if not zero, the most that a long range can cost; see `normal.capped`
+    loss: Loss | None = None
 
-    @classmethod
-    def of(cls, layout: Layout, target: Array, weight: Array) -> "Problem":
-        target, weight = np.ascontiguousarray(target), np.ascontiguousarray(weight)
-        return cls(layout, target, weight, UNUSED, UNUSED, UNUSED)
+    held_axes: ClassVar[int] = 0  # of each node, by a surface
 
     def take(self, trials: Array) -> Self:
-        names = [name for name in _BY_TRIAL if len(getattr(self, name))]
-        return replace(self, **{name: getattr(self, name)[trials] for name in names})
+        arrays = {name: getattr(self, name) for name in _BY_TRIAL}
+        return replace(self, **{name: a[trials] for name, a in arrays.items() if a is not None})
 
-    def like(self, layout: Layout, target: Array, weight: Array) -> "Problem":
+    def like(self, layout: Layout, target: Array, weight: Array, size: Array) -> Self:
         """Other readings in the same space."""
-        plain = Problem.of(layout, target, weight)
-        return replace(self, **vars(replace(plain, bounds=self.bounds, cap=self.cap)))
+        rows = {"target": target, "weight": weight, "size": size}
+        return replace(self, layout=layout, **rows, spring=None, prior=None, prior_weight=None)
+
+    def with_prior(self, state: Array, weight: Array) -> Self:
+        """Draw entries of the state to these values too, where no prior holds them yet."""
+        if self.prior is not None and self.prior_weight is not None:
+            held = self.prior_weight > 0
+            state = np.where(held, self.prior, state)
+            weight = np.where(held, self.prior_weight, weight)
+        return replace(self, prior=state, prior_weight=weight)
+
+    @property
+    def row_stiffness(self) -> Array:
+        """About how stiffly (trials, m) each row holds its nodes, per square metre."""
+        metric = self.layout.metric
+        return self.weight if metric.all() else self.weight * np.where(metric, 1, self.size**-2)
 
     def held_along(self, state: Array) -> Array:
         """The direction (trials or 1, n, 3) in which each node cannot move, or zeros."""
@@ -69,185 +82,153 @@ class Problem:
         """A problem with the same residuals here, whose ranges are straight lines."""
         return self
 
-    def with_prior(self, state: Array, weight: Array) -> "Problem":
-        """Draw entries of the state to these values too, where no prior holds them yet."""
-        if self.prior.size:
-            held = self.prior_weight > 0
-            state, weight = (
-                np.where(held, self.prior, state),
-                np.where(held, self.prior_weight, weight),
-            )
-        return replace(self, prior=state, prior_weight=weight)
+    def along_the_surface(self, covariance: Array, state: Array) -> Array:
+        """Blocks (trials, n, d, d) without what lies in a direction that a surface holds."""
+        return covariance
 
-    def minimise(self, start: Array, steps: int = 200) -> tuple[Array, Array]:
-        """The state at the local minimum below `start`, and its cost (trials, parts)."""
+    def feasible(self, state: Array) -> Array:
+        """The nearest state that a search may start from."""
+        return state
+
+    def lengths(self, state: Array) -> Array:
+        """The straight distance (trials, m) between the ends of each row."""
         layout = self.layout
-        if not len(layout.unknowns):
-            return start.copy(), np.zeros((len(start), 1))
-        rows = np.bincount(layout.row_part + 1, minlength=layout.parts + 1)[1:]
-        # The last step is within a few hundredths of a standard deviation, and it is taken too.
-        tolerance = 1e-3 / np.maximum(rows, 100)
-        floor = float(self.weight[:8].max(initial=0)) * 1e-22 * min(layout.size**2, 1)
-        propose = self.propose if layout.dense or not layout.ranging.any() else large.braced(self)
-        if large.pays(self) and steps > 1:
-            start, cost = large.descend(self, start, propose, steps)
-            if cost is not None:
-                return start, cost
-        slow = np.zeros(layout.parts, bool) if large.has_many_parts(self) else None
-        state, cost = levenberg.minimise(
-            propose, start, layout.part_of, tolerance, floor, steps, slow
-        )
-        return large.finish(self, state, cost, slow, steps) if np.any(slow) else (state, cost)
-
-    def around(self, chosen: Array) -> "Problem":
-        """One trial in which only the chosen nodes (n,), and those within two links, may move."""
-        layout, present = self.layout, self.weight[0] > 0
-        near = chosen.copy()
-        for _ in range(2):
-            rows = layout.rows_at(np.flatnonzero(near & layout.movable))[1]
-            near[layout.links[rows[present[rows]]]] = True
-            near &= layout.movable | chosen
-        rows = np.unique(layout.rows_at(np.flatnonzero(near))[1])
-        rows = rows[present[rows]]
-        own = np.zeros(len(layout.free_offsets), bool)
-        own[layout.ends[rows[near[layout.ends[rows, 0]]], 2]] = True
-        free = layout.free & near[:, None], layout.free_offsets & own
-        nearby = Layout(layout.model[rows], layout.ends[rows], *free, layout.size, 1)
-        problem = self.like(nearby, self.target[:, rows], self.weight[:, rows])
-        return replace(problem, prior=self.prior, prior_weight=self.prior_weight)
-
-    def spread(self, state: Array) -> Spread:
-        layout = self.layout
-        wanted = np.concatenate([layout.node_slots.ravel(), layout.entry_slots[layout.free.size :]])
-        inverse, stiffness, _ = self.inverse(state, wanted)
-        blocks = layout.node_slots.size
-        covariance = inverse[:, :blocks].reshape(len(state), *layout.node_slots.shape)
-        first_column = layout.column[np.arange(layout.nodes) * layout.dim + layout.free.argmax(1)]
-        dilution = np.einsum("tnaa->tn", covariance)
-        if stiffness.size:
-            dilution = dilution * stiffness[:, first_column]
-        return Spread(covariance, inverse[:, blocks:], dilution)
-
-    def inverse(
-        self, state: Array, slots: Array, vectors: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        """The inverse information at `slots` (zero at -1), the stiffness of each unknown, and the
-        products of the inverse with `vectors` (trials, k, unknowns)."""
-        layout, count, size = self.layout, len(state), len(self.layout.unknowns)
-        products = np.empty((count, 0, size)) if vectors is None else vectors.copy()
-        inverse, stiffness = np.zeros((count, len(slots))), np.empty((count, size))
-        trials, nothing = np.arange(count), np.zeros((count, layout.parts))
-        for lanes in self._tiles(count if size else 0):
-            factor, _, scale = replace(self, bounds=None)._factorise(
-                trials[lanes], state, nothing, nothing
-            )
-            for k in range(products.shape[1]):
-                products[lanes, k] = factor.solve(products[lanes, k].T).T
-            inverse[lanes], stiffness[lanes] = factor.inverse(np.maximum(slots, 0)).T, scale.T
-        inverse *= slots >= 0
-        return inverse, stiffness, products
+        return geometry.lengths(layout.links, np.ascontiguousarray(layout.positions(state)))
 
     def predicted(self, state: Array) -> Array:
         """What each row would read (trials, m) at this state."""
         layout = self.layout
-        positions = np.ascontiguousarray(layout.positions(state))
-        values = np.empty(self.weight.shape)
-        for model, rows in layout.by_model:
-            values[:, rows] = geometry.predict(model, layout.links[rows], positions)
+        positions = layout.positions(state)
+        by_term = [term.model.predict(term.nodes, positions) for term in layout.terms if term.model]
+        values = np.hstack(by_term) if by_term[1:] else by_term[0]
         if len(layout.free_offsets) > 1:
-            values -= layout.offsets(state)[:, layout.ends[:, 2]]
+            values -= layout.offsets(state)[:, layout.offset]
         return values
 
     def residuals(self, state: Array) -> Array:
-        """Reading minus prediction (trials, m), in metres or radians."""
-        angular = self.layout.angular
+        """Reading minus prediction (trials, m), in the model's unit."""
         misses = self.target[:, :, 0] - self.predicted(state)
-        if angular.any():
-            cos, sin = self.target[:, angular, 0], self.target[:, angular, 1]
-            misses[:, angular] = geometry.wrap(misses[:, angular] - cos + np.arctan2(sin, cos))
+        for term, span in zip(self.layout.terms, self.layout.spans, strict=True):
+            if term.model and term.model.angular:
+                cos, sin = self.target[:, span, 0], self.target[:, span, 1]
+                misses[:, span] = geometry.wrap(misses[:, span] - cos + np.arctan2(sin, cos))
+        return misses
+
+    def chords(self, state: Array) -> Array:
+        """The residuals whose squares are costs: for an angle e, 2 sin(e / 2)."""
+        misses = self.residuals(state)
+        if (angular := self.layout.angular).any():
+            misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
         return misses
 
     def costs(self, state: Array) -> Array:
         """Each row's share (trials, m) of the cost."""
-        misses = self.residuals(state)
-        if (angular := self.layout.angular).any():
-            misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
-        costs: Array = self.weight * misses**2
-        if self.cap:
-            costs *= np.where(self.layout.ranging, normal.capped(self.weight, misses, self.cap), 1)
-        return costs
+        return self.under_loss(self.chords(state))[0]
 
-    def sternness(self, state: Array) -> Array:
-        """How much later a robust loss should forgive each row: ranges are seldom too short."""
-        return np.where(self.layout.ranging & (self.residuals(state) < 0), 8.0, 1.0)
+    def under_loss(self, chords: Array) -> tuple[Array, Array | float]:
+        """Each row's cost, and the share of its weight that the loss leaves it."""
+        squares = self.weight * chords**2
+        if self.loss is None:
+            return squares, 1.0
+        return self.loss.evaluate(squares, self.layout.ranging & (chords < 0))
 
-    def jacobian(self, state: Array) -> Array:
-        """Each row's gradient (trials, m, 2 d + 1), in the order of `Structure.entries`."""
-        layout = self.layout
-        positions = layout.positions(state)
-        vectors = positions[:, layout.links[:, 1]] - positions[:, layout.links[:, 0]]
-        for model, rows in layout.by_model:
-            vectors[:, rows] = geometry.gradient(model, vectors[:, rows], layout.structure.near)
-        return np.concatenate([-vectors, vectors, -np.ones_like(vectors[:, :, :1])], axis=2)
+    def jacobians(self, state: Array) -> list[Array]:
+        """For each term, its rows' slopes (trials, m, coordinates) for their nodes."""
+        positions, near = self.layout.positions(state), geometry.NEAR * self.size
+        return [
+            np.stack(term.model.linearise(geometry.points_of(term.nodes, positions), near)[1], -1)
+            for term in self.layout.terms
+            if term.model
+        ]
 
-    def transposed(self, state: Array, values: Array) -> Array:
-        """J' times values (trials, k, m): (trials, k, unknowns)."""
-        terms = values[..., None] * self.jacobian(state)[:, None]
-        columns, count = self.layout.structure.columns.ravel(), len(self.layout.unknowns)
-        return sum_by(columns, terms.reshape(-1, len(columns)), count).reshape(
-            *values.shape[:2], count
-        )
-
-    def trespass(self, state: Array, trials: Array | slice = slice(None)) -> tuple[Array, Array]:
+    def outside(self, state: Array, trials: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Each node's way back (trials, n, d) within the bounds, and the weight (trials, 1, 1) that
         its square has in the cost."""
         layout = self.layout
         back = self.bounds.way_back(layout.positions(state)) if self.bounds else 0.0
-        slope = layout.squared_slopes
-        return back * layout.free, 30 * (self.weight[trials] * slope).max(axis=1)[:, None, None]
+        return back * layout.free, _WALL * self.row_stiffness[trials].max(axis=1)[:, None, None]
 
-    def leverage(self, state: Array) -> Array:
-        """How much of each reading (trials, m) the fit uses up. The rest is redundancy."""
-        inverse = self.inverse(state, np.arange(self.layout.slot_count))[0]
-        variance = _quadratic_forms(self.jacobian(state), self.layout.structure.slots, inverse)
-        return np.asarray(np.clip(variance * self.weight, 0, 1))
+    def propose(
+        self, trials: Array, state: Array, damping: Array, newton: Array
+    ) -> tuple[Array, Array, Array]:
+        """A `levenberg.Propose`. Under a loss it is a step of reweighted least squares."""
+        if self.loss is None:
+            return self.step(trials, state, damping, newton)
+        own, state, layout = self.take(trials), state[trials], self.layout
+        chords = own.chords(state)
+        costs, share = own.under_loss(chords)
+        reweighted = replace(own, weight=own.weight * share, loss=None)
+        cost, gain, moved = reweighted.step(
+            np.arange(len(trials)), state, damping[trials], newton[trials]
+        )
+        cost += sum_by(layout.row_part, costs - reweighted.weight * chords**2, layout.parts)
+        return cost, gain, moved
+
+    def step(
+        self, trials: Array, state: Array, damping: Array, newton: Array
+    ) -> tuple[Array, Array, Array]:
+        """Solve (H + damping * stiffness) step = J'Wr."""
+        layout = self.layout
+        cost, gain = np.empty((2, len(trials), layout.parts))
+        moved = state[trials]
+        for lanes in self._tiles(len(trials)):
+            own = trials[lanes]
+            curved = newton[own].T.astype(float, order="C")
+            tile = self._assemble(own, state, curved, None)
+            if self.bounds:
+                self._add_bounds(tile, state[own], own)
+            factor = self._factorise(tile, own, state, damping[own].T[layout.column_part])[0]
+            step = factor.solve(tile.pull)
+            shares = step * tile.pull
+            if curved.any():
+                shares[~factor.definite()] = np.nan
+            cost[lanes], gain[lanes] = tile.cost[:-1].T, layout.sum_by_part(shares).T
+            moved[lanes, layout.unknowns] += step.T
+        return cost, gain, moved
+
+    def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
+        """The factorised Fisher information, tile by tile."""
+        trials = np.arange(len(state))
+        for lanes in self._tiles(len(state)):
+            tile = self._assemble(trials[lanes], state, None, border)
+            factor, stiffness = self._factorise(tile, trials[lanes], state, 0.0)
+            yield Factored(lanes, factor, tile, stiffness)
 
     def _tiles(self, count: int) -> list[slice]:
         width = self.layout.lanes
         return [slice(first, first + width) for first in range(0, count, width)]
 
+    def _assemble(
+        self, trials: Array, state: Array, newton: Array | None, border: Border | None
+    ) -> Tile:
+        target, weight = np.ascontiguousarray(self.target), np.ascontiguousarray(self.weight)
+        rows = Rows(target, weight, self.spring, self.size)
+        return assemble(self.layout, rows, trials, state[trials].T.copy(), newton, border)
+
     def _factorise(
-        self, trials: Array, state: Array, damping: Array, newton: Array
-    ) -> tuple["DenseFactor | SparseFactor", normal.Tile, Array]:
-        """The damped normal equations of one tile, and the stiffness of each unknown's node."""
-        layout = self.layout
-        at = state[trials].T.copy()
-        sizes = layout.slot_count, len(layout.unknowns), layout.parts
-        matrix, pull, cost = tile = normal.Tile(*(np.zeros((n, len(trials))) for n in sizes))
-        curved = newton[trials].T.astype(float, order="C")
-        data = self.target, self.weight, self.spring, self.cap
-        normal.assemble(layout.structure, data, trials, at, curved, tile)
-        if self.bounds:
-            self._add_bounds(tile, state[trials], trials)
+        self, tile: Tile, trials: Array, state: Array, damping: Array | float
+    ) -> tuple["DenseFactor | SparseFactor", Array]:
+        """Add the prior and the damping. Also returns the stiffness of each unknown's node."""
+        layout, matrix = self.layout, tile.matrix
         diagonal = matrix[layout.diagonal]
-        if self.prior.size:
-            weight = self.prior_weight[trials].T[layout.unknowns]
-            miss = (self.prior[trials].T - at)[layout.unknowns]
-            diagonal += weight
-            pull += weight * miss
-            cost += layout.sum_by_part(weight * miss**2)
         # A node is damped alike along every axis, so that steps do not depend on the frame.
         stiffness = np.abs(diagonal)[layout.siblings].sum(axis=0) / layout.dim + 1e-100
-        diagonal += (damping[trials].T[layout.column_part] + RIDGE) * stiffness
+        if self.prior is not None and self.prior_weight is not None:
+            weight = self.prior_weight[trials].T[layout.unknowns]
+            miss = (self.prior[trials] - state[trials]).T[layout.unknowns]
+            diagonal += weight
+            tile.pull[:] += weight * miss
+            tile.cost[:-1] += layout.sum_by_part(weight * miss**2)
+        diagonal += (damping + RIDGE) * stiffness
         matrix[layout.diagonal] = diagonal
         if layout.dense:
-            return DenseFactor(matrix, RIDGE * stiffness), tile, stiffness
-        return layout.factor.update(matrix), tile, stiffness
+            return DenseFactor(matrix, RIDGE * stiffness), stiffness
+        return layout.factor.update(matrix), stiffness
 
-    def _add_bounds(self, tile: normal.Tile, state: Array, trials: Array) -> None:
+    def _add_bounds(self, tile: Tile, state: Array, trials: Array) -> None:
         """A stiff spring along the way back, which leaves a node free to slide along the wall."""
         layout = self.layout
-        back, weight = self.trespass(state, trials)
+        back, weight = self.outside(state, trials)
         way = back / (np.linalg.norm(back, axis=2, keepdims=True) + 1e-300)
         lower = (layout.node_slots >= 0) & np.tri(layout.dim, dtype=bool)
         tile.matrix[layout.node_slots[lower]] += (
@@ -256,38 +237,4 @@ class Problem:
         pull = np.zeros_like(tile.pull)
         pull[: layout.free.sum()] = back[:, layout.free].T
         tile.pull[:] += weight.ravel() * pull
-        tile.cost[:] += weight.ravel() * layout.sum_by_part(pull**2)
-
-    def propose(
-        self, trials: Array, state: Array, damping: Array, newton: Array
-    ) -> tuple[Array, Array, Array]:
-        """A `levenberg.Propose`."""
-        layout = self.layout
-        cost, gain = np.empty((2, len(trials), layout.parts))
-        moved = state[trials]
-        for lanes in self._tiles(len(trials)):
-            factor, tile, _ = self._factorise(trials[lanes], state, damping, newton)
-            step = factor.solve(tile.pull)
-            shares = step * tile.pull
-            if newton[trials[lanes]].any():
-                shares[~factor.definite()] = np.nan
-            cost[lanes], gain[lanes] = tile.cost.T, layout.sum_by_part(shares).T
-            moved[lanes, layout.unknowns] += step.T
-        return cost, gain, moved
-
-
-@kernel
-def _quadratic_forms(jacobian: Array, slots: Array, matrix: Array) -> Array:
-    """J M J' (trials, m) for each row's gradient J, with M stored by slot."""
-    forms = np.empty(jacobian.shape[:2])
-    for trial in range(len(jacobian)):
-        for row in range(len(slots)):
-            total, pair = 0.0, 0
-            for a in range(jacobian.shape[2]):
-                for b in range(a + 1):
-                    if slots[row, pair] >= 0:
-                        term = jacobian[trial, row, a] * jacobian[trial, row, b]
-                        total += (1 + (a != b)) * term * matrix[trial, slots[row, pair]]
-                    pair += 1
-            forms[trial, row] = total
-    return forms
+        tile.cost[:-1] += weight.ravel() * layout.sum_by_part(pull**2)

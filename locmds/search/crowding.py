@@ -9,63 +9,54 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array, kernel
-from locmds.core.batch import Batch
-from locmds.device.fix import AS_GOOD
+from locmds.models.odds import AS_GOOD
 from locmds.problem.problem import Problem
-from locmds.problem.statistics import noise_level
 
 _MOST_NEIGHBOURS = 40  # that are looked at
-
-
-def may_fold(batch: Batch) -> bool:
-    """Whether sources range to each other, but to so few that a region could fold."""
-    ranges = batch.readings.get("range")
-    if ranges is None or (batch.surface and (batch.geodesic or not batch.surface.level)):
-        return False
-    if len(batch.readings) > 1 and (batch.sightings < 3).mean() < 0.02:
-        return False
-    between = ~batch.is_anchor[ranges.links].any(axis=1)
-    return bool(between.any()) and ranges.present.sum(axis=1).min() < batch.nodes**2 / 5
+_SAMPLED_LINKS, _SAMPLED_NODES = 5000, 500
+_LONGER_LINKS = 0.15  # the share that exceed the reach, which noise and folds cannot inflate
+_CROWDED = 0.7  # strangers: nearly one that is well within the reach
+# If more than this share and number of the nodes are crowded, links go missing for other causes.
+_USUAL_SHARE, _USUAL_NUMBER = 0.4, 5
+_STRANGER_COST = 6.0  # chi-square: one link in twenty may be lost
 
 
 class Spacing(NamedTuple):
-    """By trial."""
-
-    reach: Array  # within which nodes nearly always have a link; zero if they often lack one
-    worth: Array  # the cost that a unit of chi-square has
+    # (trials,): within which nodes nearly always have a link; zero if they often lack one
+    reach: Array
 
     @classmethod
-    def of(cls, problem: Problem, state: Array, batch: Batch) -> "Spacing":
-        if not may_fold(batch):
-            return cls(*np.zeros((2, len(state))))
+    def of(cls, problem: Problem, state: Array, may_fold: bool) -> "Spacing":
+        if not may_fold:
+            return cls(np.zeros(len(state)))
         layout = problem.layout
-        rows = np.flatnonzero(layout.ranging)[:: 1 + len(layout.links) // 5000]
-        ends, present = layout.positions(state)[:, layout.links[rows]], problem.weight[:, rows] > 0
-        lengths = np.sort(np.linalg.norm(ends[:, :, 0] - ends[:, :, 1], axis=2) * present)
-        reach = lengths[np.arange(len(state)), -1 - (0.15 * present.sum(axis=1)).astype(int)]
-        spacing = cls(reach, np.minimum(noise_level(problem, state), 1))
-        sample = np.arange(layout.nodes) % (1 + layout.nodes // 500) == 0
-        crowded = spacing.crowded(problem, state, sample)
-        return cls(reach * (crowded.sum(axis=1) < 0.4 * sample.sum() + 5), spacing.worth)
+        rows = np.flatnonzero(layout.ranging)[:: 1 + len(layout.links) // _SAMPLED_LINKS]
+        present = problem.weight[:, rows] > 0
+        lengths = np.sort(problem.lengths(state)[:, rows] * present)
+        longer = (_LONGER_LINKS * present.sum(axis=1)).astype(int)
+        reach = lengths[np.arange(len(state)), -1 - longer]
+        sample = np.arange(layout.nodes) % (1 + layout.nodes // _SAMPLED_NODES) == 0
+        crowded = cls(reach).crowded(problem, state, sample).sum(axis=1)
+        return cls(reach * (crowded < _USUAL_SHARE * sample.sum() + _USUAL_NUMBER))
 
     def take(self, trials: Array) -> "Spacing":
-        return Spacing(self.reach[trials], self.worth[trials])
+        return Spacing(self.reach[trials])
 
     def crowded(self, problem: Problem, state: Array, chosen: Array) -> Array:
         """Which of the chosen nodes (trials, n) lie too near a stranger."""
         here = problem.layout.positions(state)
-        return np.asarray(self._crowding(problem, here, here, chosen - 1)[0] > 0.7)
+        return np.asarray(self._crowding(problem, here, here, chosen - 1)[0] > _CROWDED)
 
-    def handicap(self, problem: Problem, state: Array, there: Array, group: Array) -> Array:
+    def penalty(self, problem: Problem, state: Array, there: Array, group: Array) -> Array:
         """What to add (trials, n) to the cost of moving each numbered group to `there`."""
-        handicap = np.zeros(there.shape[:2])
+        penalty = np.zeros(there.shape[:2])
         if self.reach.any():
             before, after = self._crowding(problem, problem.layout.positions(state), there, group)
-            trial, node = np.nonzero(np.broadcast_to(group >= 0, handicap.shape))
-            label = trial * (group.max() + 1) + np.broadcast_to(group, handicap.shape)[trial, node]
-            change = np.bincount(label, 6 * (after - before)[trial, node])[label]
-            handicap[trial, node] = np.clip(change, -AS_GOOD, AS_GOOD) * self.worth[trial]
-        return handicap
+            trial, node = np.nonzero(np.broadcast_to(group >= 0, penalty.shape))
+            label = trial * (group.max() + 1) + np.broadcast_to(group, penalty.shape)[trial, node]
+            change = np.bincount(label, _STRANGER_COST * (after - before)[trial, node])[label]
+            penalty[trial, node] = np.clip(change, -AS_GOOD, AS_GOOD)
+        return penalty
 
     def _crowding(self, problem: Problem, here: Array, there: Array, group: Array) -> Array:
         layout, found = problem.layout, np.zeros((2, *here.shape[:2]))

@@ -7,6 +7,9 @@ import numpy as np
 from locmds.arrays import Array, kernel
 from locmds.problem.problem import Problem
 
+SIGHTED = 6  # bearings of a node, which no mirror image would keep
+_SHORTEST = 0.1  # of a typical link: a shorter range bends too fast to count as a quadratic
+
 
 class Mirrors(NamedTuple):
     """By trial and group. Each range that leaves the group counts by weight / length²."""
@@ -34,7 +37,15 @@ def mirrors(problem: Problem, state: Array, group: Array) -> Mirrors:
     rows = np.flatnonzero(layout.ranging)
     found = np.zeros((len(state), int(group.max()) + 1, 10))
     _mirrors(
-        rows, layout.links, target, problem.weight, positions, group, held, 0.1 * layout.size, found
+        rows,
+        layout.links,
+        target,
+        problem.weight,
+        positions,
+        group,
+        held,
+        _SHORTEST * problem.size[:, 0],
+        found,
     )
     dim = layout.dim
     return Mirrors(found[..., :dim], found[..., 3 : 3 + dim], *np.moveaxis(found[..., 6:], 2, 0))
@@ -49,7 +60,7 @@ def _mirrors(
     positions: Array,
     group: Array,
     held: Array,
-    shortest: float,
+    shortest: Array,
     found: Array,
 ) -> None:
     solid = positions.shape[2] == 3
@@ -63,7 +74,7 @@ def _mirrors(
             square = 1e-60
             for axis in range(positions.shape[2]):
                 square += (positions[trial, i, axis] - positions[trial, j, axis]) ** 2
-            p = weight[trial, row] / max(square, shortest * shortest)
+            p = weight[trial, row] / max(square, shortest[trial] ** 2)
             cost = weight[trial, row] * (np.sqrt(square) - target[trial, row, 0]) ** 2
             for _ in range(2):
                 i, j = j, i

@@ -11,7 +11,8 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
 from locmds.core.bounds import Bounds
 from locmds.models import noise
-from locmds.models.geometry import ANGLES, MODEL_OF, RANGE, predict, wrap
+from locmds.models.geometry import RANGE, wrap
+from locmds.models.kinds import KINDS
 from locmds.models.signal import PathLoss, per_neper
 from locmds.simulation.deployment import Site, deploy, deploy_on
 from locmds.simulation.links import candidate_pairs, crosses_wall
@@ -35,7 +36,7 @@ _STREAMS = (
     "outliers",
     "heights",
     "clocks",
-    *MODEL_OF,
+    *KINDS,
 )
 
 
@@ -101,7 +102,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         linked &= stream("loss").random(linked.shape) >= scenario.links.loss
     if not scenario.links.through_walls:
         linked &= ~crosses_wall(site, pairs, positions)
-    distances = predict(RANGE, pairs, positions)
+    distances = RANGE.predict(pairs, positions)
     if surface:
         trial, row = np.nonzero(linked)
         ends = positions[trial, pairs[row].T]
@@ -127,9 +128,9 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             if aoa.anchor_headings == "known":
                 told[:, :anchors] = heading[:, :anchors]
         links, heard = _sightings(aoa, pairs, linked, anchors)
-        for kind in (kind for kind in scenario.kinds if MODEL_OF[kind] in ANGLES):
-            value = predict(MODEL_OF[kind], links, positions)
-            if kind == "local_azimuth":
+        for kind in (kind for kind in scenario.kinds if KINDS[kind].model.angular):
+            value = KINDS[kind].model.predict(links, positions)
+            if KINDS[kind].offset == "heading":
                 value -= heading[:, links[:, 0]]
             value = wrap(angle_law(aoa).sample(value, stream(kind)))
             value[~heard] = np.nan
@@ -191,7 +192,7 @@ def _spoil(
 def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
     readings, assume = dict(batch.readings), scenario.assume
     for kind, drawn in batch.readings.items():
-        spec = assume.aoa if MODEL_OF[kind] in ANGLES else getattr(assume, kind)
+        spec = assume.aoa if KINDS[kind].model.angular else getattr(assume, kind)
         if spec == "unknown":
             readings[kind] = replace(drawn, noise=None)
         elif isinstance(spec, RangeNoise):

@@ -12,7 +12,7 @@ from locmds.core.batch import Batch
 from locmds.core.convert import to_batch
 from locmds.core.network import Network
 from locmds.errors import InputError, listed
-from locmds.models.geometry import AZIMUTH, RANGE, gradient, predict, wrap
+from locmds.models.geometry import AZIMUTH, RANGE, wrap
 from locmds.solvers.locate import locate
 
 _METRES_PER_NS, _METRES_PER_TICK = 0.299792458, 4.6918e-3  # the tick is the DW1000's
@@ -79,10 +79,10 @@ def _range_offsets(
         return positions
 
     def misses(x: Array) -> Array:
-        return np.asarray(predict(RANGE, links, placed(x)[None])[0] + shares @ x[:count] - value)
+        return np.asarray(RANGE.predict(links, placed(x)[None])[0] + shares @ x[:count] - value)
 
     def jacobian(x: Array) -> Any:
-        slopes = gradient(RANGE, np.diff(placed(x)[links], axis=1)[:, 0], 0)
+        slopes = RANGE.gradient(np.diff(placed(x)[links], axis=1)[:, 0], 0)
         by_node = csr_array((np.hstack([-slopes, slopes]).ravel(), cells), (len(rows), free.size))
         return hstack([shares, by_node[:, free.ravel()]], "csr")
 
@@ -96,9 +96,7 @@ def _range_offsets(
     firm = strengths > 1e-10 * strengths[-1]
     loose, spare = axes[:count, ~firm], len(links) - int(firm.sum())
     variance = (
-        np.minimum(fit.fun**2, (4 * scale) ** 2).sum() / spare
-        if spare
-        else np.mean(ranges.jitter) or np.nan
+        np.minimum(fit.fun**2, (4 * scale) ** 2).sum() / spare if spare else ranges.jitter or np.nan
     )
     variance = float(np.mean(ranges.noise.sigma**2)) if ranges.noise and not spare else variance
     sd = np.sqrt(variance * (axes[:count, firm] ** 2 / strengths[firm]).sum(axis=1))
@@ -135,7 +133,7 @@ def _starts(network: Network, batch: Batch) -> list[Array]:
     count, ranges = len(network.ids), batch.readings["range"]
     if batch.is_anchor.all():
         return [np.zeros(count)]
-    extra = ranges.value[0] - predict(RANGE, ranges.links, batch.known)[0]
+    extra = ranges.value[0] - RANGE.predict(ranges.links, batch.known)[0]
     shortest, spread = ranges.value.min(), np.ptp(ranges.value)
     surveyed = extra[np.isfinite(extra)]
     starts = []
@@ -147,7 +145,7 @@ def _starts(network: Network, batch: Batch) -> list[Array]:
         found = locate(guess, {"ml": {"loss": "squared"}}).positions
         found = np.where(
             np.isnan(found),
-            np.random.default_rng(0).normal(batch.middle[0], batch.size, found.shape),
+            np.random.default_rng(0).normal(batch.middle[0], batch.size[0], found.shape),
             found,
         )
         starts.append(np.append(np.full(count, common / 2), found[batch.unknown]))
@@ -158,7 +156,7 @@ def _headings(
     network: Network, batch: Batch, device: Array, positions: Array, findings: list[str]
 ) -> dict[str, Array]:
     readings = batch.readings["local_azimuth"]
-    true = predict(AZIMUTH, readings.links, positions[None])[0]
+    true = AZIMUTH.predict(readings.links, positions[None])[0]
     heading, sd, signs = np.full((3, len(network.ids)), np.nan)
     for finder in np.unique(device[readings.links[:, 0]]):
         rows = (device[readings.links[:, 0]] == finder) & np.isfinite(true)

@@ -8,7 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.device.fix import AS_GOOD
 from locmds.errors import InputError
-from locmds.models.geometry import MODEL_OF, RANGE, gradient
+from locmds.models.kinds import KINDS
 from locmds.simulation.deployment import Site, deploy
 from locmds.simulation.links import crosses_wall
 from locmds.simulation.scenario import Nodes, Scenario
@@ -80,10 +80,10 @@ class Planner:
         weight = heard * self._law.information(lengths)
         information = np.zeros((*heard.shape, dim, dim))
         for kind in (kind for kind in scenario.kinds if kind not in ("rss", "tdoa")):
-            slopes = gradient(MODEL_OF[kind], vectors, 1e-3)[..., :dim]
+            slopes = KINDS[kind].model.gradient(vectors, 1e-3)[..., :dim]
             own = (
                 weight
-                if MODEL_OF[kind] == RANGE or aoa is None
+                if KINDS[kind].model.metric or aoa is None
                 else heard * angle_law(aoa).information(lengths)
             )
             information += own[..., None, None] * slopes[..., None] * slopes[..., None, :]

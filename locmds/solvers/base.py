@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates
 
 
 class Solver(ABC):
@@ -19,6 +20,10 @@ class Solver(ABC):
     @abstractmethod
     def place(self, batch: Batch) -> Array:
         """Positions (trials, n, d), with NaN for a node that the method cannot place."""
+
+    def estimate(self, batch: Batch) -> Estimates:
+        """The positions, with whatever else the method knows of them."""
+        return Estimates.bare(self.place(batch))
 
     def objection(self, kinds: Collection[str], dim: int) -> str | None:
         """Why the solver cannot work on these kinds of reading, if it cannot."""

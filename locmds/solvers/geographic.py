@@ -82,7 +82,7 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
                 change = max(
                     change,
                     np.nanmax(np.abs(corrected - flat.readings[kind]))
-                    * (1 if kind in ("range", "tdoa") else conversion.batch.size),
+                    * (1 if kind in ("range", "tdoa") else conversion.batch.size[0, 0]),
                 )
                 setattr(flat, kind, corrected)
         if levelled.any():  # a known altitude is a height that falls away with distance

@@ -9,9 +9,9 @@ from locmds.core.convert import to_batch
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
-from locmds.inference.findings import findings, residual_table
+from locmds.inference.findings import findings, fitted_noise, residual_table
 from locmds.inference.mistakes import likely_mistakes
-from locmds.inference.verdicts import judged_by
+from locmds.inference.verdicts import condemned, judged_by
 from locmds.problem.build import heading_nodes
 from locmds.solvers.base import Solver
 from locmds.solvers.geographic import on_the_earth
@@ -41,13 +41,11 @@ def _solve(network: Network, method: Solver) -> Estimate:
     batch = conversion.batch
     likeliest = method if isinstance(method, MaximumLikelihood) else MaximumLikelihood()
     found = likeliest.estimate(batch)
-    fit = found.fit
-    mistakes, mistaken = likely_mistakes(batch, found, fit)
-    if mistaken:  # then a fit that looks good is good by chance
-        placed = np.isin(found.status, [Status.UNIQUE.code, Status.AMBIGUOUS.code])
-        found.status[placed], found.other[placed] = Status.INCONSISTENT.code, np.nan
+    mistakes, mistaken = likely_mistakes(found)
+    if mistaken:
+        found = condemned(batch, found)
     if likeliest is not method:
-        found = judged_by(found, batch, method.place(batch))
+        found = judged_by(found, batch, method.estimate(batch))
     estimate = Estimate(
         ids=list(batch.ids),
         positions=found.positions[0],
@@ -58,9 +56,7 @@ def _solve(network: Network, method: Solver) -> Estimate:
         heading_sd=np.sqrt(found.heading_variance[0]),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
         epochs=conversion.epochs,
-        residuals=residual_table(network, conversion, fit),
-        noise={
-            name: float(v[0]) for name, v in fit.fitted.items() if fit.freedom[0] and v[0] == v[0]
-        },
+        residuals=residual_table(network, conversion, found.solution),
+        noise=fitted_noise(found.solution),
     )
-    return replace(estimate, findings=findings(conversion, estimate) + mistakes)
+    return replace(estimate, findings=findings(conversion, estimate, found.converged[0]) + mistakes)

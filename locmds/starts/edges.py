@@ -6,13 +6,16 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.models.geometry import PROJECTION
 from locmds.numerics.sums import sum_by
+from locmds.problem.assembly import SLOPES, TARGET
 from locmds.problem.build import first_weights
-from locmds.problem.layout import Layout
+from locmds.problem.layout import Layout, Term
+from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
+from locmds.problem.spread import spread
 
 _CERTAIN = 1e100  # the weight of a 2-D edge's elevation
+_UNTIED = 1e8  # the dilution of a node that only the ridge holds
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def unit(numbers: Array) -> Array:
     return scaled
 
 
-def edge_problem(edges: Edges, free: Array, size: float, weighted: bool = True) -> Problem:
+def edge_problem(edges: Edges, free: Array, size: Array, weighted: bool = True) -> Problem:
     """Least squares on each edge's components along and across its measured direction."""
     dim, length = free.shape[1], edges.length
     east, north = edges.bearing.real, edges.bearing.imag
@@ -113,21 +116,20 @@ def edge_problem(edges: Edges, free: Array, size: float, weighted: bool = True) 
             edges.bearing_weight / (square * (flat**2 + 1 / (edges.climb_weight + 1))),
             aimed * edges.climb_weight / square,
         ]
-    target = np.zeros((len(length), dim, len(edges.links), 4))
+    target = np.zeros((len(length), dim, len(edges.links), SLOPES + 2 * dim))
     directions = [(flat * east, flat * north, up), (-north, east), (-up * east, -up * north, flat)]
     for component, direction in enumerate(directions[:dim]):
         for axis, values in enumerate(direction[:dim]):
-            target[:, component, :, 1 + axis] = values
-    target[:, 0, :, 0] = length
-    ends = np.tile(np.pad(edges.links, ((0, 0), (0, 1))), (dim, 1))
-    layout = Layout(
-        np.full(len(ends), PROJECTION), ends, free, np.zeros(1, bool), size, len(length)
-    )
+            target[:, component, :, SLOPES + axis] = -values
+            target[:, component, :, SLOPES + dim + axis] = values
+    target[:, 0, :, TARGET] = length
+    links = np.tile(edges.links, (dim, 1))
+    layout = Layout([Term(None, links, 0 * links[:, 0])], free, np.zeros(1, bool), len(length))
     weight = np.hstack(weights[:dim], dtype=float)
-    return Problem.of(layout, target.reshape(len(length), -1, 4), weight)
+    return Problem(layout, target.reshape(len(length), len(links), -1), weight, size)
 
 
-def _moments(edges: Edges, size: float) -> tuple[Array, Array, Array]:
+def _moments(edges: Edges, size: Array) -> tuple[Array, Array, Array]:
     """Each edge's variance along itself, its mean squared length, and its shrinkage.
 
     An error e of direction takes d e² / 2 off the component along the edge, which has a variance
@@ -143,18 +145,18 @@ def _moments(edges: Edges, size: float) -> tuple[Array, Array, Array]:
 
 def without_shrinkage(problem: Problem, edges: Edges, known: Array) -> Problem:
     """The weighted problem with its lengths corrected, as far as its misfit bears the noise out."""
-    cost = problem.minimise(_state(known))[1].sum(axis=1)
+    cost = minimise(problem, _state(known)).cost.sum(axis=1)
     spare = (problem.weight > 0).sum(axis=1) - len(problem.layout.unknowns)
     noisiness = np.minimum(cost / np.maximum(spare, 1), 1)
     target = problem.target.copy()
-    target[:, : len(edges.links), 0] += noisiness[:, None] * _moments(edges, problem.layout.size)[2]
+    target[:, : len(edges.links), 0] += noisiness[:, None] * _moments(edges, problem.size)[2]
     return replace(problem, target=target)
 
 
 def solve_edges(problem: Problem, known: Array) -> Array:
     """The positions that fit the edges best, with NaN for nodes that they do not tie down."""
-    state, _ = problem.minimise(_state(known))
-    tied = problem.spread(state).dilution < 1e8
+    state = minimise(problem, _state(known)).state
+    tied = spread(problem, state).dilution < _UNTIED
     return np.where(tied[:, :, None], problem.layout.positions(state), known)
 
 

@@ -131,7 +131,7 @@ def _tie_groups(
     origin = np.full((1, len(keys), batch.dim), np.nan)
     origin[0, first] = 0
     apart = Edges(copies, *(np.concatenate(arrays)[None] for arrays in zip(*pieces, strict=True)))
-    local = solve_edges(edge_problem(apart, np.isnan(origin[0]), batch.size), origin)[0]
+    local = solve_edges(edge_problem(apart, np.isnan(origin[0]), batch.size[:1]), origin)[0]
     placed = solve_edges(edge_problem(tied, batch.unknown, batch.size), batch.known)
     placed = placed[keys // n // (n + 1), keys % n]
 

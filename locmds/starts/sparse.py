@@ -9,8 +9,8 @@ from locmds.core.batch import Batch
 from locmds.numerics.graphs import detours, groups_of, widen
 from locmds.numerics.growth import Graph, grow
 from locmds.numerics.procrustes import procrustes
-from locmds.search.limbs import limbs
 from locmds.starts.classical import plan_pairs
+from locmds.starts.limbs import limbs
 from locmds.starts.patches import map_patches
 
 _PATCH_SIZES = (64, 90, 30, 44)  # the first is about three hops at the usual degree
@@ -44,18 +44,19 @@ def sparse_map(batch: Batch, attempt: int) -> Array:
     """Positions (trials, n, d). Attempts differ in their method, their luck and what they
     assume."""
     graphs, dim = range_graphs(batch)
-    positions, rng = np.nan_to_num(batch.known), np.random.default_rng(attempt)
+    positions = np.nan_to_num(batch.known)
     repulsion = 0.02 if attempt % 4 == 3 else 0.5  # walls and losses can take links away too
     for trial, graph in enumerate(graphs):
         if not len(graph.lengths):
             continue
+        rng = np.random.default_rng(attempt)
         known = np.where(batch.is_anchor[:, None], batch.known[trial, :, :dim], np.nan)
         if attempt % 3 != 2 or batch.is_anchor.sum() <= dim or batch.nodes > 300:
             known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * dim // 2, repulsion, rng)
         if np.isnan(known).any():
             known = grow(graph, known, batch.is_anchor, repulsion)
         positions[trial, :, :dim] = np.where(
-            np.isnan(known), rng.normal(0, batch.size, known.shape), known
+            np.isnan(known), rng.normal(0, batch.size[trial], known.shape), known
         )
     return np.where(batch.unknown, positions, batch.known)
 

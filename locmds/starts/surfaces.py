@@ -22,7 +22,7 @@ def check_anchors(batch: Batch, surface: Surface) -> None:
         raise InputError("a network on a surface needs anchors on that surface")
     points = batch.known[0, anchors]
     gaps = np.linalg.norm(points - surface.foot(points)[0], axis=1)
-    allowed = (0.1 if batch.geodesic else 0.3) * batch.size + 5 * (
+    allowed = (0.1 if batch.geodesic else 0.3) * batch.size[0, 0] + 5 * (
         batch.height_sigma + np.max(batch.anchor_sigma)
     )
     if gaps.max() > allowed:
@@ -47,14 +47,16 @@ def by_candidates(batch: Batch, surface: Surface, attempt: int) -> Array:
     from scipy.sparse.csgraph import dijkstra
 
     rng, anchors = np.random.default_rng(attempt), np.flatnonzero(batch.is_anchor)
+    shake = 0.02 * rng.standard_normal(batch.unknown.shape) * batch.unknown
     anchors = rng.permutation(anchors)[: 40 if batch.nodes > 300 else _MOST_ANCHORS]
     everywhere, positions = surface.sample(_CANDIDATES, rng), batch.known.copy()
     for trial, graph in enumerate(range_graphs(batch)[0]):
         edges = csr_array(
             (graph.lengths + 1e-300, graph.neighbours, graph.starts), (batch.nodes,) * 2
         )
+        rng, size = np.random.default_rng(attempt), batch.size[trial, 0]
         paths = dijkstra(edges, indices=anchors)
-        weight = np.isfinite(paths) / (paths + 0.3 * batch.size) ** 2
+        weight = np.isfinite(paths) / (paths + 0.3 * size) ** 2
         paths[np.isinf(paths)] = 0
         points = batch.known[trial, anchors]
         # A small network on a large surface needs samples of its own neighbourhood.
@@ -62,7 +64,7 @@ def by_candidates(batch: Batch, surface: Surface, attempt: int) -> Array:
         nearby = surface.foot(centres + rng.normal(0, paths.max() / 3, centres.shape))[0]
         candidates = np.vstack([everywhere, nearby])
         if batch.geodesic:
-            table = np.minimum(surface.rough_distances(points, candidates), 1e6 * batch.size)
+            table = np.minimum(surface.rough_distances(points, candidates), 1e6 * size)
         else:
             table = np.linalg.norm(points[:, None] - candidates, axis=2)
         for nodes in np.array_split(np.flatnonzero(~batch.is_anchor), 1 + batch.nodes // 2000):
@@ -70,31 +72,29 @@ def by_candidates(batch: Batch, surface: Surface, attempt: int) -> Array:
             positions[trial, nodes] = candidates[
                 (w @ table**2 - 2 * (w * d) @ table).argmin(axis=1)
             ]
-    return positions + rng.normal(0, 0.02 * batch.size, positions.shape) * batch.unknown
+    return positions + shake * batch.size[:, :, None]
 
 
-def plane_of_anchors(batch: Batch, surface: Surface) -> Array | None:
-    """Axes (trials, 3, 3), the normal last, if the surface at the anchors follows one plane."""
-    if surface.level:
-        return np.tile(np.eye(3), (batch.trials, 1, 1))
+def plane_of_anchors(batch: Batch, surface: Surface) -> tuple[Array, Array]:
+    """Axes (trials, 3, 3), the normal last, and whether the surface at the anchors follows them."""
     anchors = batch.known[:, batch.is_anchor]
-    if anchors.shape[1] < 4:
-        return None
+    if surface.level or anchors.shape[1] < 4:
+        return np.tile(np.eye(3), (batch.trials, 1, 1)), np.full(batch.trials, surface.level)
     _, spreads, axes = np.linalg.svd(anchors - batch.middle, full_matrices=False)
     up = normalised(surface.foot(anchors.reshape(-1, 3))[1]).reshape(anchors.shape)
     facing = np.abs(np.vecdot(up, axes[:, None, 2])).mean(axis=1)
-    return axes if (spreads[:, 2] < 0.1 * spreads[:, 1]).all() and (facing > 0.85).all() else None
+    return axes, (spreads[:, 2] < 0.1 * spreads[:, 1]) & (facing > 0.85)
 
 
 def through_plane(batch: Batch, surface: Surface, solve: Callable[[Batch], Array]) -> Array:
     """Solve in the anchors' plane, or in the one that touches the surface amid them."""
-    axes, centre = plane_of_anchors(batch, surface), batch.middle
-    if axes is None:
-        feet, up = surface.foot(centre[:, 0])
-        axes, centre = np.linalg.svd(normalised(up)[:, None])[2][:, ::-1], feet[:, None]
+    (axes, flat), centre = plane_of_anchors(batch, surface), batch.middle
+    if not flat.all():
+        feet, up = surface.foot(centre[~flat, 0])
+        axes[~flat], centre[~flat, 0] = np.linalg.svd(normalised(up)[:, None])[2][:, ::-1], feet
     known = ((batch.known - centre) @ axes.mT)[:, :, :2]
-    flat = replace(batch, known=known, surface=None, readings={"range": batch.readings["range"]})
-    points = solve(flat) @ axes[:, :2] + centre
+    plan = replace(batch, known=known, surface=None, readings={"range": batch.readings["range"]})
+    points = solve(plan) @ axes[:, :2] + centre
     return np.where(
         batch.unknown, surface.foot(points.reshape(-1, 3))[0].reshape(points.shape), batch.known
     )

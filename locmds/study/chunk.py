@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -62,14 +61,10 @@ def solve_all(solvers: dict[str, Solver], batch: Batch) -> tuple[Estimates, dict
         elif isinstance(solver, MaximumLikelihood):
             outcomes[label] = _attempt(solver.estimate, batch, True)
         else:
-            raw = _attempt(partial(_unjudged, solver), batch, solver.batched)
-            judged = judged_by(reference.estimates, batch, raw.estimates.positions)
+            raw = _attempt(solver.estimate, batch, solver.batched)
+            judged = judged_by(reference.estimates, batch, raw.estimates)
             outcomes[label] = Outcome(judged, reference.failures | raw.failures, raw.seconds)
     return reference.estimates, outcomes
-
-
-def _unjudged(solver: Solver, batch: Batch) -> Estimates:
-    return Estimates.bare(solver.place(batch))
 
 
 def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) -> Outcome:
@@ -88,8 +83,7 @@ def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) 
             _pass_on_interrupt(error)
             failures[trial] = f"{type(error).__name__}: {error}"
             continue
-        for name in vars(one).keys() - {"fit"}:
-            getattr(whole, name)[trial] = getattr(one, name)[0]
+        whole.put(slice(trial, trial + 1), one)
     return Outcome(whole, failures, time.perf_counter() - began)
 
 

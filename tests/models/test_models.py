@@ -3,17 +3,20 @@ import pytest
 from networks import numerical_jacobian
 from scipy import stats
 
-from locmds.models import geometry, noise
+from locmds.models import noise
+from locmds.models.kinds import KINDS
 
 
-@pytest.mark.parametrize("model", [geometry.RANGE, geometry.AZIMUTH, geometry.ELEVATION])
-def test_gradient_matches_finite_differences(model):
+@pytest.mark.parametrize("kind", KINDS)
+def test_gradient_matches_finite_differences(kind):
+    model = KINDS[kind].model
+
     def value(vector):
-        return geometry.predict(model, np.array([[0, 1]]), np.array([[np.zeros(3), vector]]))[0]
+        return model.predict(np.array([[0, 1]]), np.array([[np.zeros(3), vector]]))[0]
 
     for vector in np.random.default_rng(0).normal(size=(10, 3)):
         expected = numerical_jacobian(value, vector)[0]
-        assert geometry.gradient(model, vector, 0.0) == pytest.approx(expected, abs=1e-7)
+        assert model.gradient(vector, 0.0) == pytest.approx(expected, abs=1e-7)
 
 
 DENSITIES = {

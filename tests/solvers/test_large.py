@@ -8,7 +8,10 @@ from scipy.spatial import KDTree
 
 import locmds
 from locmds.core.convert import to_batch
+from locmds.models.losses import Capped, Cauchy, Huber
+from locmds.numerics.levenberg import Stop
 from locmds.problem.build import likelihood, state_of
+from locmds.problem.minimise import minimise
 from locmds.search.cuts import loose_groups
 
 
@@ -47,18 +50,20 @@ def test_blocked_links_do_not_bend_a_sparse_network(sigma):
     assert ours < 1.5 * least
 
 
-def test_the_capped_cost_has_no_slope_at_its_minimum():
+@pytest.mark.parametrize("loss", [Huber(), Cauchy(short_factor=8), Capped()], ids=repr)
+def test_a_robust_cost_has_no_slope_at_its_minimum(loss):
     truth = points(sources=6)
     network = measure(truth, noise=0.1)
     network.range[::7] += np.linspace(-0.8, 2, len(network.range[::7]))
     batch = to_batch(network).batch
-    problem = replace(likelihood(batch), cap=12.0)
-    state, cost = problem.minimise(state_of(batch, truth[None]))
+    problem = replace(likelihood(batch), loss=loss)
+    state, cost, stop, _ = minimise(problem, state_of(problem, batch, truth[None]))
     slope = numerical_jacobian(lambda x: problem.costs(x[None]).sum(axis=1), state[0])
-    assert np.abs(slope[0, problem.layout.unknowns]).max() < 0.5
+    assert np.abs(slope[0, problem.layout.unknowns]).max() < 1
+    assert stop.tolist() == [[Stop.CONVERGED]]
     with_unknowns = problem.layout.row_part >= 0
     assert cost.sum() == pytest.approx(problem.costs(state)[0, with_unknowns].sum(), rel=1e-4)
-    assert cost.sum() < 0.5 * replace(problem, cap=0.0).costs(state)[0, with_unknowns].sum()
+    assert cost.sum() < 0.5 * replace(problem, loss=None).costs(state)[0, with_unknowns].sum()
 
 
 @pytest.mark.parametrize("seed", range(4))

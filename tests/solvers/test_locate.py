@@ -8,20 +8,26 @@ from scipy.stats import gamma
 import locmds
 
 ANCHORS = {"A": (0, 0), "B": (10, 0), "C": (0, 10)}
+SQUARED = {"ml": {"loss": "squared"}}  # independent Gaussian noise, and no shared errors
 
 
 @pytest.mark.parametrize("sources", [10, 60], ids=["dense", "sparse"])
 def test_ml_and_its_covariance_match_scipy_started_at_the_truth(sources):
     truth = points(2, sources)
     network, n = measure(truth, "range", "local_azimuth", noise=0.05, radius=7), sources + 4
+    once = network.links[:, 0] < network.links[:, 1]  # a range from the other end is a repeat
+    network.range[~once] = np.nan
 
     def residuals(x):
         model = readings(np.vstack([truth[:4], x[n:].reshape(-1, 2)]), network.links, x[:n])
         turn = 2 * np.sin((network.local_azimuth - model["local_azimuth"]) / 2)
-        return np.concatenate([(network.range - model["range"]) / 0.05, turn / 0.01])
+        return np.concatenate([(network.range - model["range"])[once] / 0.05, turn / 0.01])
 
     fit = least_squares(residuals, np.append(true_headings(n), truth[4:]), method="lm")
-    estimate, sd = locmds.locate(network), np.sqrt(np.diag(np.linalg.inv(fit.jac.T @ fit.jac)))
+    estimate, sd = (
+        locmds.locate(network, SQUARED),
+        np.sqrt(np.diag(np.linalg.inv(fit.jac.T @ fit.jac))),
+    )
     assert estimate.positions[4:].ravel() == pytest.approx(fit.x[n:], abs=1e-4)
     assert estimate.sd[4:].ravel() == pytest.approx(sd[n:], rel=2e-3)
     assert estimate.heading_sd == pytest.approx(sd[:n], rel=2e-3)
@@ -43,9 +49,16 @@ def test_ml_maximises_the_gamma_likelihood():
 
 
 def test_sigmas_are_fitted_when_none_is_stated():
-    stated = measure(points(2, 20), "range", "azimuth", noise=0.1)
+    links = np.column_stack(np.triu_indices(24, 1))
+    stated = measure(points(2, 20), "range", "azimuth", noise=0.1, links=links)
     unstated = measure(
-        points(2, 20), "range", "azimuth", noise=0.1, range_sigma=None, angle_sigma=None
+        points(2, 20),
+        "range",
+        "azimuth",
+        noise=0.1,
+        links=links,
+        range_sigma=None,
+        angle_sigma=None,
     )
     assert locmds.locate(unstated).sd == pytest.approx(locmds.locate(stated).sd, rel=0.12)
 

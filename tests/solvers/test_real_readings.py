@@ -9,10 +9,8 @@ import pytest
 from networks import measure, numerical_jacobian, points, scenario
 from pyproj import Geod, Transformer
 from scipy.spatial.distance import pdist
-from scipy.stats import chi2, t
 
 import locmds
-from locmds.problem.statistics import chi_square_limit, t_limit
 
 RNG = np.random.default_rng
 PAIRS = np.stack(np.triu_indices(20, 1), axis=1)
@@ -242,7 +240,8 @@ def test_tdoa_covariance_counts_the_shared_reference():
     network = locmds.Network(
         anchors, [(9, k) for k in range(1, 6)], tdoa=differences(at), ref=[0] * 5, range_sigma=0.1
     )
-    found, jacobian = locmds.locate(network), numerical_jacobian(differences, at)
+    found = locmds.locate(network, {"ml": {"loss": "squared"}})
+    jacobian = numerical_jacobian(differences, at)
     assert found.positions[-1] == pytest.approx(at)
     expected = np.linalg.inv(jacobian.T @ np.linalg.solve(0.01 * (np.eye(5) + 1), jacobian))
     assert found.covariance[-1] == pytest.approx(expected, rel=1e-4)
@@ -308,13 +307,6 @@ def test_a_column_per_anchor_and_a_choice_of_anchors(cli):
         ("1", 3),
     ]
     assert "2 of 2 placed" in result.stderr
-
-
-def test_limits_of_the_test_statistics():
-    assert chi_square_limit(np.array([1, 5, 100]), 1e-3) == pytest.approx(
-        chi2.isf(1e-3, [1, 5, 100]), rel=0.06
-    )
-    assert t_limit(np.array([4, 30]), 1e-3) == pytest.approx(t.isf(5e-4, [4, 30]), rel=0.1)
 
 
 @pytest.mark.parametrize("assume", [{}, {"range": "unknown"}])

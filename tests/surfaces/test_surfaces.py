@@ -97,7 +97,7 @@ def test_gmds_is_exact_without_noise(name, path):
 @pytest.mark.parametrize("height_sigma", [0, 5])
 def test_covariance_on_terrain_matches_finite_differences(height_sigma):
     _, network = all_pairs(HILLS, 9, "straight", 1.0, height_sigma=height_sigma)
-    found = locmds.locate(network)
+    found = locmds.locate(network, {"ml": {"loss": "squared"}})
     axes = [HILLS.origin[k] + HILLS.cell[k] * np.arange(HILLS.heights.shape[1 - k]) for k in (0, 1)]
     ground = RegularGridInterpolator(axes, HILLS.heights.T)
 

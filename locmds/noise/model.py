@@ -1,0 +1,123 @@
+"""The noise model of a batch, and the least-squares problem that any setting of it gives."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.models.kinds import KINDS
+from locmds.noise.mixture import Beliefs, Mixture
+from locmds.noise.shared import Shared
+from locmds.problem.build import unit_of
+from locmds.problem.problem import Problem
+
+FAINT = 1e-9  # the weight of an outlier: nothing beside other readings, yet it holds a lost node
+SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
+_FINEST_SIGMA = 1e-8  # of a kind's unit: below this, residuals are the minimiser's own
+_GROSS_SIGMAS = 2.0  # the scale of gross outliers, over a kind's largest sigma
+
+
+class Setting(NamedTuple):
+    """All that is fitted, by trial."""
+
+    state: Array
+    converged: Array  # (trials, parts)
+    factors: Array  # (trials, kinds) on the variances that the readings came with
+    shared: Array  # (trials, k)
+    mixture: Mixture
+    beliefs: Beliefs
+    explained: Array  # (trials, n): nodes whose outliers were chosen as a set, not one by one
+    faulty: Array  # (trials, n): nodes whose readings fit no position, and count for no other
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    given: Problem  # the readings as they came
+    shared: Shared
+    fitted: Array  # (kinds,): those without a stated sigma
+    can_be_late: Array  # (kinds,)
+    sigma: Array  # (trials, kinds): a typical one, as given
+    least: Array  # (trials, kinds): the limits of `Setting.factors`
+    most: Array
+
+    @classmethod
+    def of(cls, batch: Batch, given: Problem, shared_errors: bool) -> "NoiseModel":
+        layout, kinds = given.layout, [KINDS[name] for name in batch.readings]
+        unit = np.hstack([unit_of(batch, name) for name in batch.readings])
+        counts = np.stack([r.present.sum(axis=1) for r in batch.readings.values()], axis=1)
+        weight = np.where(counts, layout.sum_by_term(given.weight) / np.maximum(counts, 1), 1)
+        jitter = [r.jitter * (KINDS[name].unit != "decibels") for name, r in batch.readings.items()]
+        most = weight * (unit * [kind.largest_sigma for kind in kinds]) ** 2
+        return cls(
+            given,
+            Shared.of(batch, layout, shared_errors),
+            batch.fitted,
+            np.array([kind.can_be_late for kind in kinds]),
+            weight**-0.5,
+            np.minimum(weight * np.maximum((_FINEST_SIGMA * unit) ** 2, jitter), most),
+            most,
+        )
+
+    def take(self, trials: Array) -> "NoiseModel":
+        if len(trials) == len(self.sigma):  # they are always in order
+            return self
+        arrays = {name: getattr(self, name)[trials] for name in ("sigma", "least", "most")}
+        return replace(
+            self, given=self.given.take(trials), shared=self.shared.take(trials), **arrays
+        )
+
+    @cached_property
+    def present(self) -> Array:
+        return np.asarray(self.given.weight > 0)
+
+    def plain(self, state: Array, converged: Array) -> Setting:
+        """The readings as they came, with no outliers."""
+        layout, count = self.given.layout, len(state)
+        gross = _GROSS_SIGMAS * self.sigma * np.sqrt(self.most)
+        return Setting(
+            state.copy(),
+            converged.copy(),
+            np.ones(self.sigma.shape),
+            np.zeros(self.shared.unit.shape),
+            Mixture.prior(gross, self.can_be_late, layout.sum_by_term(self.present)),
+            Beliefs(np.ones(self.present.shape), np.zeros(self.present.shape)),
+            *np.zeros((2, count, layout.nodes), bool),
+        )
+
+    def stretch(self, setting: Setting) -> Array:
+        """1 + each kind's scale error (trials, kinds)."""
+        return self.shared.stretch(setting.shared, len(self.fitted))
+
+    def core(self, setting: Setting) -> Problem:
+        """Every reading less its shared errors, with the weight of a good one."""
+        given, term = self.given, self.given.layout.term_of
+        stretch, problem = self.stretch(setting), given
+        if setting.shared.any():
+            target = given.target.copy()
+            target[:, :, 0] = (target[:, :, 0] - self.shared.added(setting.shared)) / stretch[
+                :, term
+            ]
+            problem = replace(problem, target=target)
+        if ((gain := stretch**2 / setting.factors) != 1).any():
+            problem = replace(problem, weight=given.weight * gain[:, term])
+        return problem
+
+    def inliers(self, setting: Setting) -> Problem:
+        """The same with each reading as wide and as late as it seems, if it is no outlier."""
+        core = self.core(setting)
+        if not setting.beliefs.wide.any():
+            return core
+        weight, mean, _ = setting.mixture.by_row(core.layout).as_gaussian(setting.beliefs.wide)
+        target = core.target.copy()
+        target[:, :, 0] -= mean * self.present / np.sqrt(core.weight + 1e-300)
+        return replace(core, target=target, weight=core.weight * weight)
+
+    def problem(self, setting: Setting) -> Problem:
+        """The problem whose minimum is the estimate."""
+        problem, inlier = self.inliers(setting), setting.beliefs.inlier
+        if inlier.min() == 1:
+            return problem
+        return replace(problem, weight=problem.weight * np.maximum(inlier, FAINT))

@@ -1,0 +1,25 @@
+"""Choose and replace trials in records whose arrays all have the trial as their first axis."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from locmds.arrays import Array
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+def take(record: Record, trials: Array) -> Record:
+    """A named tuple of arrays, or of further named tuples, with only these trials."""
+    return type(record)(
+        *(take(field, trials) if isinstance(field, tuple) else field[trials] for field in record)
+    )
+
+
+def put(record: Record, trials: Array, part: Record) -> None:
+    """Overwrite these trials in place."""
+    for field, new in zip(record, part, strict=True):
+        if isinstance(field, np.ndarray):
+            field[trials] = new
+        else:
+            put(field, trials, new)

@@ -1,0 +1,99 @@
+"""Single nodes as problems of their own, with their neighbours held where they are."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.problem.layout import Layout, Term
+from locmds.problem.problem import Problem
+
+_ROWS_AT_ONCE = 1_000_000  # bounds the memory
+_SMALL_DEGREE = 16  # below which padding every node to the largest costs little
+# How a row meets the node: it ends there, starts there, or starts there and has the node's offset.
+_INWARD, _OUTWARD, _OWN_OFFSET = _ROLES = range(3)
+
+
+class CutOut(NamedTuple):
+    """A trial for each node. Node 0 is that node, and node 1 + r is the far end of row r."""
+
+    problem: Problem
+    state: Array
+    chosen: Array  # which of the nodes that were asked for these are
+    rows: Array  # (nodes, width): the row of the whole problem, or -1 for padding
+
+    def take(self, lanes: Array) -> "CutOut":
+        return CutOut(self.problem.take(lanes), *(array[lanes] for array in self[1:]))
+
+    def position(self, state: Array) -> Array:
+        return self.problem.layout.positions(state)[:, 0]
+
+    def moved_to(self, points: Array) -> Array:
+        """The state with each node at its point (nodes, d), as far as it is free."""
+        state = self.state.copy()
+        np.copyto(self.position(state), points, where=self.problem.layout.free[0])
+        return state
+
+
+def cut_out(
+    problem: Problem, state: Array, trials: Array, nodes: Array, copies: int
+) -> Iterator[CutOut]:
+    """The listed nodes, in sets with the same unknowns and a like number of rows. A set is small
+    enough to be copied so many times."""
+    layout = problem.layout
+    degree = np.maximum(np.diff(layout.incidence[0])[nodes], _SMALL_DEGREE)
+    pattern = layout.free[nodes] @ 2 ** np.arange(layout.dim)
+    classes = np.log2(degree).astype(int) * 2**layout.dim + pattern
+    for label in np.unique(classes):
+        alike = np.flatnonzero(classes == label)
+        pieces = 1 + int(degree[alike].sum()) * copies // _ROWS_AT_ONCE
+        for chosen in np.array_split(alike, min(pieces, len(alike))):
+            yield _cut(problem, state, trials[chosen], nodes[chosen], chosen, copies)
+
+
+def _cut(
+    problem: Problem, state: Array, trials: Array, nodes: Array, chosen: Array, copies: int
+) -> CutOut:
+    layout, terms = problem.layout, len(problem.layout.terms)
+    lane, row, outward = layout.rows_at(nodes)
+    present = problem.weight[trials[lane], row] > 0
+    lane, row, outward = lane[present], row[present], outward[present]
+    trial, term, offset = trials[lane], layout.term_of[row], layout.offset[row]
+    own = np.full((len(nodes), terms), -1)  # of a node's several clocks, one is set free
+    np.maximum.at(own, (lane, term), np.where(outward & layout.free_offsets[offset], offset, -1))
+    style = len(_ROLES) * term + outward + (outward & (offset == own[lane, term]))
+
+    # Rows of one style take the same slots for every node.
+    key = lane * len(_ROLES) * terms + style
+    order, rank = np.argsort(key, kind="stable"), np.empty_like(key)
+    rank[order] = np.arange(len(key)) - key[order].searchsorted(key[order])
+    widths = np.zeros(len(_ROLES) * terms, np.int64)
+    np.maximum.at(widths, style, rank + 1)
+    slot = (np.cumsum(widths) - widths)[style] + rank
+    alone = _star(layout, layout.free[nodes[0]], widths, len(nodes) * copies)
+
+    rows = np.full((len(nodes), int(widths.sum())), -1)
+    target, weight = np.zeros((*rows.shape, problem.target.shape[2])), np.zeros(rows.shape)
+    rows[lane, slot] = row
+    target[lane, slot], weight[lane, slot] = problem.target[trial, row], problem.weight[trial, row]
+    start, positions = np.zeros((len(nodes), len(alone.column))), layout.positions(state)
+    alone.positions(start)[:, 0] = positions[trials, nodes]
+    alone.positions(start)[lane, 1 + slot] = positions[trial, layout.links[row, 1 * outward]]
+    alone.offsets(start)[lane, alone.offset[slot]] = layout.offsets(state)[trial, offset]
+    return CutOut(problem.like(alone, target, weight, problem.size[trials]), start, chosen, rows)
+
+
+def _star(layout: Layout, free: Array, widths: Array, trials: int) -> Layout:
+    """So many rows of each style, between node 0 and a held node of their own."""
+    term, role = np.divmod(np.repeat(np.arange(len(widths)), widths), len(_ROLES))
+    far, inward = 1 + np.arange(len(term)), role == _INWARD
+    ends = np.column_stack([far * inward, far * ~inward])
+    has_offsets = np.array([each.offset.any() for each in layout.terms])[term]
+    labels = np.where(role == _OWN_OFFSET, -1 - term, far) * has_offsets
+    used = np.append(0, np.unique(labels[labels != 0]))
+    offset = np.where(labels != 0, 1 + used[1:].searchsorted(labels), 0)
+    terms = [Term(t.model, ends[term == k], offset[term == k]) for k, t in enumerate(layout.terms)]
+    movable = np.zeros((1 + len(term), layout.dim), bool)
+    movable[0] = free
+    return Layout(terms, movable, used < 0, trials)

@@ -1,0 +1,122 @@
+"""What the inverse of the information H = J'WJ says about a state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array, kernel
+from locmds.numerics.sums import sum_by
+from locmds.problem.assembly import Border
+from locmds.problem.problem import Problem
+
+
+class Spread(NamedTuple):
+    """With zeros for what is known. The border B is taken out by its Schur complement."""
+
+    covariance: Array  # (trials, n, d, d)
+    offset_variance: Array  # (trials, offsets)
+    dilution: Array  # (trials, n): variance over what the node's own readings alone would allow
+    cost: Array  # (trials, parts + 1), as in a `Tile`
+    moves: Array  # (trials, k, unknowns): M = H⁻¹J'WB, by which a border variable moves them back
+    border_information: Array  # (trials, k, k): B'WB - B'WJ M
+    border_pull: Array  # (trials, k): B'Wr - M'J'Wr
+    # (trials, m): w j'H⁻¹j, the share of a reading that the fit uses up. Zero unless asked for.
+    leverage: Array
+
+
+def spread(
+    problem: Problem, state: Array, border: Border | None = None, leverage: bool = False
+) -> Spread:
+    layout, count, shared = problem.layout, len(state), border.count if border else 0
+    size, blocks = len(layout.unknowns), layout.node_slots.size
+    slots = np.append(layout.node_slots, layout.entry_slots[layout.free.size :])
+    wanted = np.append(slots, np.arange(layout.slot_count)) if leverage else slots
+    inverse, stiffness = np.zeros((count, len(wanted))), np.zeros((count, size + 1))
+    moves, corner = np.zeros((count, shared, size)), np.zeros((count, shared, shared + 1))
+    cost = np.zeros((count, layout.parts + 1))
+    for lanes, factor, tile, own in problem.information(state, border):
+        for k, coupling in enumerate(tile.coupling):
+            solved = factor.solve(coupling)
+            tile.corner[k, :-1] -= np.einsum("kul,ul->kl", tile.coupling, solved)
+            tile.corner[k, -1] -= np.einsum("ul,ul->l", tile.pull, solved)
+            moves[lanes, k] = solved.T
+        corner[lanes], cost[lanes] = tile.corner.transpose(2, 0, 1), tile.cost.T
+        if size:
+            inverse[lanes], stiffness[lanes, :-1] = factor.inverse(np.maximum(wanted, 0)).T, own.T
+    inverse *= wanted >= 0
+    covariance = inverse[:, :blocks].reshape(count, *layout.node_slots.shape)
+    covariance = problem.along_the_surface(covariance, state)
+    first_column = layout.column[np.arange(layout.nodes) * layout.dim + layout.free.argmax(1)]
+    return Spread(
+        covariance,
+        inverse[:, blocks : len(slots)],
+        np.einsum("tnaa->tn", covariance) * stiffness[:, first_column],
+        cost,
+        moves,
+        corner[:, :, :-1],
+        corner[:, :, -1],
+        _leverage(problem, state, inverse[:, len(slots) :])
+        if leverage
+        else np.zeros(problem.weight.shape),
+    )
+
+
+def solve(problem: Problem, state: Array, vectors: Array) -> Array:
+    """H⁻¹ times each of vectors (trials, k, unknowns)."""
+    products = vectors.copy()
+    for lanes, factor, _, _ in problem.information(state):
+        for k in range(products.shape[1]):
+            products[lanes, k] = factor.solve(products[lanes, k].T).T
+    return products
+
+
+def spare_rows(problem: Problem) -> Array:
+    """(trials, parts): readings less unknowns, which is the redundancy if the part is rigid."""
+    layout = problem.layout
+    unknowns = np.bincount(layout.column_part, minlength=layout.parts)
+    unknowns -= (
+        problem.held_axes * np.bincount(layout.node_part + 1, minlength=layout.parts + 1)[1:]
+    )
+    if layout.parts == 1:
+        idle = problem.weight[:, layout.row_part < 0]
+        rows = (np.count_nonzero(problem.weight, axis=1) - np.count_nonzero(idle, axis=1))[:, None]
+    else:
+        rows = sum_by(layout.row_part, problem.weight > 0, layout.parts)
+    return np.asarray(np.maximum(rows - unknowns, 0))
+
+
+def own_unknowns(problem: Problem) -> Array:
+    """How many readings each node (n,) needs for its coordinates, heading and clocks."""
+    layout = problem.layout
+    owner = np.zeros(len(layout.free_offsets), int)
+    owner[layout.offset] = layout.links[:, 0]
+    own = np.bincount(owner[layout.free_offsets], minlength=layout.nodes)
+    return np.asarray(layout.free.sum(axis=1) - problem.held_axes * layout.movable + own)
+
+
+def _leverage(problem: Problem, state: Array, inverse: Array) -> Array:
+    inverse = np.ascontiguousarray(inverse)
+    forms = [
+        _quadratic_forms(jacobian, block.slots, inverse)
+        for jacobian, block in zip(problem.jacobians(state), problem.layout.blocks, strict=True)
+    ]
+    return np.asarray(np.clip(np.hstack(forms) * problem.weight, 0, 1))
+
+
+@kernel
+def _quadratic_forms(jacobian: Array, slots: Array, matrix: Array) -> Array:
+    """j'Mj (trials, m) for each row's slopes j, with M stored by slot. An offset's slope is -1."""
+    forms, slopes = np.empty(jacobian.shape[:2]), np.full(jacobian.shape[2] + 1, -1.0)
+    for trial in range(len(jacobian)):
+        for row in range(len(slots)):
+            for a in range(jacobian.shape[2]):
+                slopes[a] = jacobian[trial, row, a]
+            total, pair = 0.0, 0
+            for a in range(len(slopes)):
+                for b in range(a + 1):
+                    if slots[row, pair] >= 0:
+                        product = slopes[a] * slopes[b] * matrix[trial, slots[row, pair]]
+                        total += (1 + (a != b)) * product
+                    pair += 1
+            forms[trial, row] = total
+    return forms

@@ -1,0 +1,67 @@
+"""Other places where nodes could be, each with its weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.models.odds import AS_GOOD
+
+MOVED = 0.1  # of a typical link: a node that shifts by less in a move of others stays in its mode
+
+
+class Modes(NamedTuple):
+    """A list, with any number of entries for a node."""
+
+    trial: Array
+    node: Array
+    gap: Array  # (modes, d) from the position that is reported
+    excess: Array  # -2 ln of its odds against that one
+    spread: Array  # its variance over that one's
+
+    @classmethod
+    def none(cls, dim: int) -> "Modes":
+        return cls(*np.empty((2, 0), int), np.empty((0, dim)), *np.empty((2, 0)))
+
+    @classmethod
+    def joined(cls, *lists: "Modes") -> "Modes":
+        return cls(*map(np.concatenate, zip(*lists, strict=True)))
+
+
+class Rivals(NamedTuple):
+    """For each node, the farthest other minimum that is about as good, or else the best."""
+
+    position: Array  # (trials, n, d)
+    excess: Array  # (trials, n): its cost less that of the state; infinite if there is none
+
+    @classmethod
+    def none(cls, shape: tuple[int, ...]) -> "Rivals":
+        return cls(np.zeros(shape), np.full(shape[:2], np.inf))
+
+    def offer(self, trials: Array, nodes: Array, here: Array, there: Array, excess: Array) -> None:
+        held = self.excess[trials, nodes]
+        new, old = (np.linalg.norm(p - here, axis=1) for p in (there, self.position[trials, nodes]))
+        better = np.where(np.maximum(excess, held) < AS_GOOD, new > old, excess < held)
+        trials, nodes = trials[better], nodes[better]
+        self.position[trials, nodes], self.excess[trials, nodes] = there[better], excess[better]
+
+    def record(
+        self, trials: Array, here: Array, there: Array, excess: Array, taken: Array, size: Array
+    ) -> None:
+        """A move from `here` to `there` (trials, n, d) was tried, and `taken` by some nodes. In a
+        tie the loser is a rival, and a clear gain does away with the earlier ones."""
+        moved = np.linalg.norm(there - here, axis=2) > MOVED * size
+        lane, node = np.nonzero(moved & taken & (excess < -AS_GOOD))
+        self.excess[trials[lane], node] = np.inf
+        tied = lane, node = np.nonzero(moved & (np.abs(excess) < AS_GOOD))
+        ends = np.stack([here[tied], there[tied]])
+        winner, loser = np.where(taken[tied][:, None], ends[::-1], ends)
+        self.offer(trials[lane], node, winner, loser, np.abs(excess[tied]))
+
+    def merge(self, other: "Rivals", here: Array) -> None:
+        at = trials, nodes = np.nonzero(np.isfinite(other.excess))
+        self.offer(trials, nodes, here[at], other.position[at], other.excess[at])
+
+    def as_modes(self, here: Array) -> Modes:
+        at = np.nonzero(self.excess < AS_GOOD)
+        return Modes(*at, self.position[at] - here[at], self.excess[at], np.ones(len(at[0])))
