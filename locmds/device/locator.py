@@ -8,24 +8,31 @@ from numpy.typing import ArrayLike
 
 from locmds.arrays import Array, kernel
 from locmds.core.estimate import Status
-from locmds.device import fix as layout
-from locmds.device.fix import OUT_SIZE, fix
+from locmds.device import layout
+from locmds.device.fix import fix
+from locmds.device.layout import KINDS, POSITION, READINGS, RESULT_SIZE, XX, XY, XZ, YY, YZ, ZZ
 from locmds.device.translate import float32_kernel
 from locmds.errors import InputError
 
 STATUSES = np.array(
     [Status.UNIQUE, Status.AMBIGUOUS, Status.INCONSISTENT, Status.UNDERDETERMINED], object
 )
+_MATRIX = layout.COVARIANCE + np.array([[XX, XY, XZ], [XY, YY, YZ], [XZ, YZ, ZZ]])
 
 
 @kernel
 def _fix_each(site: Array, readings: Array, out: Array) -> None:
-    """Row t of `out` is OUT_SIZE results, then the readings with NaN for those not used."""
-    count = (len(site) - layout.ANCHORS) // 4
+    """Row t of `out` is the result, then the readings with NaN for those not used."""
+    width = readings.shape[1]
+    work = np.empty(READINGS + width, site.dtype)
     for t in range(len(out)):
-        for k in range(readings.shape[1]):
-            out[t, OUT_SIZE + k] = readings[t, k]
-        fix(site, count, readings.shape[1] // count, out[t, OUT_SIZE:], out[t])
+        for k in range(width):
+            work[READINGS + k] = readings[t, k]
+        fix(site, work)
+        for k in range(RESULT_SIZE):
+            out[t, k] = work[k]
+        for k in range(width):
+            out[t, RESULT_SIZE + k] = work[READINGS + k]
 
 
 class Fix:
@@ -39,16 +46,24 @@ class Fix:
     @property
     def offset(self) -> Array:
         """From the locator's origin."""
-        return self._values[..., : len(self._origin)]
+        return self._values[..., POSITION : POSITION + len(self._origin)]
 
     @property
     def position(self) -> Array:
-        position: Array = self._values[..., : len(self._origin)] + self._origin
+        position: Array = self._values[..., POSITION : POSITION + len(self._origin)] + self._origin
         return position
 
     @property
     def sd(self) -> Array:
-        return self._values[..., layout.SD : layout.SD + len(self._origin)]
+        variances = self._values[..., layout.COVARIANCE : layout.COVARIANCE + len(self._origin)]
+        sd: Array = np.sqrt(variances)
+        return sd
+
+    @property
+    def covariance(self) -> Array:
+        """(d, d), or (t, d, d). A known height has no variance."""
+        dim = len(self._origin)
+        return self._values[..., _MATRIX[:dim, :dim]]
 
     @property
     def other(self) -> Array:
@@ -64,7 +79,7 @@ class Fix:
     @property
     def set_aside(self) -> Array:
         """Which ranges, and after them which azimuths and elevations, were taken for outliers."""
-        return np.isnan(self._values[..., OUT_SIZE:]) & ~np.isnan(self._readings)
+        return np.isnan(self._values[..., RESULT_SIZE:]) & ~np.isnan(self._readings)
 
 
 class Locator:
@@ -103,17 +118,19 @@ class Locator:
             raise InputError("height, z_min and z_max need anchors with a z")
         level = 0.0 if self.dim == 2 else None if height is None else height - self.origin[2]
         low, high = (
-            far if z is None else z - self.origin[-1] for z, far in ((z_min, -1e30), (z_max, 1e30))
+            far if z is None else z - self.origin[-1]
+            for z, far in ((z_min, -layout.HUGE), (z_max, layout.HUGE))
         )
         if not low < high:
             raise InputError("z_min must be below z_max")
-        table = np.zeros((self.count, 4))
-        table[:, : self.dim], table[:, 3] = points - self.origin, offsets
-        heights = (np.nan, low, high) if level is None else (level, level, level)
+        table = np.zeros((self.count, layout.ANCHOR_SIZE))
+        table[:, : self.dim], table[:, layout.OFFSET] = points - self.origin, offsets
+        heights = (low, high) if level is None else (level, level)
         self.site = np.concatenate(
-            [[range_sigma**-2, angle_sigma**-2, *heights, max_steps], table.ravel()]
+            [[1 / range_sigma, 1 / angle_sigma, *heights, max_steps, self.count, 1], table.ravel()]
         )
-        self._width = OUT_SIZE + self.count
+        self._site_with_angles = self.site.copy()
+        self._site_with_angles[KINDS] = 3
         self._run: Any = _fix_each
 
     def fix(
@@ -124,31 +141,31 @@ class Locator:
     ) -> Fix:
         """Each argument is (k,) for one fix or (t, k) for many. NaN is a missing reading."""
         if azimuth is None and elevation is None:
-            readings, width = np.ascontiguousarray(ranges, self.site.dtype), self._width
-            heard = readings.shape[-1]
+            site = self.site
+            readings = np.ascontiguousarray(ranges, site.dtype)
+            width = heard = readings.shape[-1]
         else:
             kinds = np.broadcast_arrays(
                 *(np.nan if r is None else r for r in (ranges, azimuth, elevation))
             )
-            readings, width = (
-                np.concatenate(kinds, axis=-1, dtype=self.site.dtype),
-                OUT_SIZE + 3 * self.count,
-            )
-            heard = kinds[0].shape[-1]
+            site = self._site_with_angles
+            readings = np.concatenate(kinds, axis=-1, dtype=site.dtype)
+            width, heard = readings.shape[-1], kinds[0].shape[-1]
         if heard != self.count or readings.ndim > 2:
             raise InputError(
                 f"expected a reading for each of {self.count} anchors, not shape {readings.shape}"
             )
         if readings.ndim == 1:
-            values = np.empty(width, readings.dtype)
-            self._run(self.site, readings[None], values[None])
+            values = np.empty(RESULT_SIZE + width, readings.dtype)
+            self._run(site, readings[None], values[None])
         else:
-            values = np.empty((len(readings), width), readings.dtype)
-            self._run(self.site, readings, values)
+            values = np.empty((len(readings), RESULT_SIZE + width), readings.dtype)
+            self._run(site, readings, values)
         return Fix(values, self.origin, readings)
 
     def in_float32(self) -> "Locator":
         """From now on, compute as the device will."""
         self.site = self.site.astype(np.float32)
+        self._site_with_angles = self._site_with_angles.astype(np.float32)
         self._run = float32_kernel(inspect.unwrap(_fix_each))
         return self

@@ -15,6 +15,8 @@ _OPERATORS: dict[type, str] = {
     ast.Sub: "-",
     ast.Mult: "*",
     ast.Div: "/",
+    ast.FloorDiv: "/",
+    ast.Mod: "%",
     ast.Lt: "<",
     ast.LtE: "<=",
     ast.Gt: ">",
@@ -26,8 +28,23 @@ _OPERATORS: dict[type, str] = {
     ast.USub: "-",
     ast.Not: "!",
 }
+# C's / and % round toward zero, so the kernel uses // and % only on integers that are not negative.
+_ONLY_FOR: dict[type, str] = {ast.Div: "float", ast.FloorDiv: "int", ast.Mod: "int"}
+# An argument of this type is not passed in C. It is the constant `v_site`, declared ahead.
+_SITE = "site"
+_TYPES = {
+    "int": "int",
+    "bool": "int",
+    "float": "float",
+    "Any": "float",
+    "Array": "float *",
+    "Site": _SITE,
+    "None": "void",
+}
 _LIBM = {
     "np.sqrt": "sqrtf",
+    "np.exp": "expf",
+    "np.log": "logf",
     "np.cos": "cosf",
     "np.sin": "sinf",
     "abs": "fabsf",
@@ -55,7 +72,8 @@ def _callees_first(
                 callee := function.__globals__.get(ast.unparse(node.func))
             ):
                 _callees_first(callee, found, (*callers, function))
-    found.setdefault(function.__name__, function)
+    if found.setdefault(function.__name__, function) is not function:
+        raise NotImplementedError(f"two functions are called {function.__name__}")
     return found
 
 
@@ -74,18 +92,21 @@ class _Printer:
 
     def __init__(self, function: Any) -> None:
         self.function, self.tree = function, _parse(function)
-        kinds = {"int": "int", "float": "float", "Any": "float", "Array": "float *"}
-        self.arguments = {a.arg: kinds[ast.unparse(a.annotation)] for a in self.tree.args.args}
+        self.arguments = {a.arg: _TYPES[ast.unparse(a.annotation)] for a in self.tree.args.args}
         self.locals: dict[str, str] = {}
         self.temporaries = 0
 
     def text(self) -> str:
         body, returns = self.block(self.tree.body), ast.unparse(self.tree.returns)
         parameters = [
-            f"{kind} v_{name}".replace("* ", "*") for name, kind in self.arguments.items()
+            f"{kind} v_{name}".replace("* ", "*")
+            for name, kind in self.arguments.items()
+            if kind != _SITE
         ]
         if returns.startswith("tuple"):
             returns, parameters = "void", [*parameters, "float *result"]
+        else:
+            returns = _TYPES[returns]
         declared = [f"{kind} v_{name} = 0;" for name, kind in self.locals.items()]
         lines = "\n".join(f"    {line}" for line in declared + body)
         note = (
@@ -111,6 +132,10 @@ class _Printer:
         match node:
             case ast.Expr(ast.Constant(str())):
                 return []
+            case ast.Expr(ast.Call()):
+                return [f"{self.value(node.value)[0]};"]
+            case ast.Return(None):
+                return ["return;"]
             case ast.Break() | ast.Continue():
                 return [f"{ast.unparse(node)};"]
             case ast.Return(ast.Tuple(values)):
@@ -120,10 +145,10 @@ class _Printer:
                 ]
             case ast.Return(value) if value:
                 return [f"return {self.value(value)[0]};"]
-            case ast.AugAssign(target, operator, value) if type(operator) in _OPERATORS:
-                return [
-                    f"{self.value(target)[0]} {_OPERATORS[type(operator)]}= {self.value(value)[0]};"
-                ]
+            case ast.AugAssign(target, operator, value):
+                return self.assign(target, *self.value(ast.BinOp(target, operator, value)))
+            case ast.AnnAssign(target, _, value) if value:
+                return self.assign(target, *self.value(value))
             case ast.If(test, body, otherwise):
                 lines = self.braced(f"if ({self.bare(test)}) ", self.block(body))
                 return lines + (self.braced("else ", self.block(otherwise)) if otherwise else [])
@@ -148,7 +173,7 @@ class _Printer:
                     lines += self.assign(place, f"new{k}", kind)
                 return self.braced("", lines)
             case ast.Assign([ast.Tuple(targets)], ast.Call(ast.Name(name), arguments, [])):
-                call = f"{_c_name(name)}({', '.join(self.value(a)[0] for a in arguments)}, got);"
+                call = f"{_c_name(name)}({self.passed(arguments)}, got);"
                 lines = [
                     line
                     for k, t in enumerate(targets)
@@ -170,6 +195,9 @@ class _Printer:
         elif kind == "int":
             text = f"(float){text}"
         return [f"{self.value(target)[0]} = {text};"]
+
+    def passed(self, arguments: list[Any]) -> str:
+        return ", ".join(text for text, kind in map(self.value, arguments) if kind != _SITE)
 
     def bare(self, node: Any) -> str:
         text = self.value(node)[0]
@@ -197,7 +225,7 @@ class _Printer:
                 return f"({_OPERATORS[type(operator)]}{text})", kind
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
                 (a, kind), (b, other) = self.value(left), self.value(right)
-                if kind == other and (kind, type(operator)) != ("int", ast.Div):
+                if kind == other and _ONLY_FOR.get(type(operator), kind) == kind:
                     return f"({a} {_OPERATORS[type(operator)]} {b})", kind
             case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
                 a, b = self.value(left)[0], self.value(right)[0]
@@ -214,13 +242,15 @@ class _Printer:
                 text, kind = self.value(chosen)
                 return f"({self.value(test)[0]} ? {text} : {self.value(otherwise)[0]})", kind
             case ast.Call(callee, arguments, []):
-                name, texts = ast.unparse(callee), ", ".join(self.value(a)[0] for a in arguments)
+                name, texts = ast.unparse(callee), self.passed(arguments)
                 if name in ("int", "float"):
                     return f"({name}){texts}", name
                 if name in _LIBM:
                     return f"{_LIBM[name]}({texts})", "float"
                 if inspect.isfunction(function := self.function.__globals__.get(name)):
-                    return f"{_c_name(name)}({texts})", ast.unparse(_parse(function).returns)
+                    return f"{_c_name(name)}({texts})", _TYPES[
+                        ast.unparse(_parse(function).returns)
+                    ]
         return tuple(self.refuse(node))
 
 
@@ -236,17 +266,15 @@ def float32_kernel(entry: Any) -> Callable[..., None]:
                 else node
             )
 
-    space: dict[str, Any] = {}
-    functions = _callees_first(entry, {})
-    for function in functions.values():
-        space |= {
+    compiled: dict[str, Callable[..., None]] = {}
+    for name, function in _callees_first(entry, {}).items():
+        # Each function keeps its own module's constants: two modules may use one name.
+        space: dict[str, Any] = {
             k: np.float32(v) if isinstance(v, float) else v for k, v in function.__globals__.items()
         }
-    space["float"] = np.float32
-    for name, function in functions.items():
+        space |= compiled | {"float": np.float32}
         tree = Narrow().visit(_parse(function))
         tree.decorator_list, tree.returns = [], None
         exec(compile(ast.fix_missing_locations(ast.Module([tree], [])), name, "exec"), space)
-        space[name] = numba.njit(error_model="numpy")(space[name])
-    compiled: Callable[..., None] = space[entry.__name__]
-    return compiled
+        compiled[name] = numba.njit(error_model="numpy")(space[name])
+    return compiled[entry.__name__]

@@ -9,7 +9,8 @@ import numpy as np
 
 from locmds import __version__
 from locmds.arrays import Array
-from locmds.device import fix as layout
+from locmds.device import layout
+from locmds.device.fix import fix
 from locmds.device.locator import STATUSES, Locator
 from locmds.device.translate import to_c
 from locmds.errors import InputError
@@ -32,12 +33,12 @@ def export_c(locator: Locator, ids: list[str], folder: Path) -> None:
         "origin": ", ".join(map(repr, locator.origin.tolist())),
         "origin_float": _floats(locator.origin),
         "site": _floats(locator.site),
-        "kernel": to_c(layout.fix),
+        "kernel": to_c(fix),
         "vectors": ",\n".join(
             f"    {{{{{_floats(r)}}}, {{{_floats(offset)}}}, {list(STATUSES).index(status)}}}"
             for r, offset, status in zip(ranges, expected.offset, expected.status, strict=True)
         ),
-    } | {name: getattr(layout, name) for name in ("SD", "OTHER", "OUT_SIZE")}
+    } | {name: getattr(layout, name) for name in ("POSITION", "OTHER", "COVARIANCE", "READINGS")}
     with staged(folder) as aside:
         for template in files("locmds.device").joinpath("templates").iterdir():
             (aside / template.name).write_text(
@@ -47,8 +48,11 @@ def export_c(locator: Locator, ids: list[str], folder: Path) -> None:
 
 def _test_ranges(locator: Locator) -> Array:
     """Noisy ranges with some gaps and outliers, whose fix does not hang on the last digit."""
-    rng, table = np.random.default_rng(0), locator.site[layout.ANCHORS :].reshape(-1, 4)
-    sigma, size = locator.site[layout.RANGE_WEIGHT] ** -0.5, np.abs(table[:, :3]).max() + 1
+    rng, table = (
+        np.random.default_rng(0),
+        locator.site[layout.ANCHORS :].reshape(-1, layout.ANCHOR_SIZE),
+    )
+    sigma, size = 1 / locator.site[layout.RANGE_SCALE], np.abs(table[:, :3]).max() + 1
     tags = rng.uniform(-0.7 * size, 0.7 * size, (20 * _VECTORS, 3))
     tags[:, 2] = tags[:, 2].clip(locator.site[layout.Z_MIN], locator.site[layout.Z_MAX])
     ranges = rng.normal(np.linalg.norm(tags[:, None] - table[:, :3], axis=2) + table[:, 3], sigma)
