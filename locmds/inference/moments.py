@@ -60,9 +60,18 @@ def _sampled_moment(alone: CutOut, shape: Array) -> Array:
     if copies.problem.bounds:
         back, stiffness = copies.problem.outside(state)
         cost += (stiffness * back**2).sum(axis=(1, 2))
-    cost = cost.reshape(count, _POINTS)
+    cost = (cost + _remoteness(copies, state)).reshape(count, _POINTS)
     weight = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2) / density
     return np.asarray((gaps * (weight / weight.sum(axis=1, keepdims=True))[..., None]).mT @ gaps)
+
+
+def _remoteness(copies: CutOut, state: Array) -> Array:
+    """-2 ln of a Student's t prior that a node lies within a few links of its neighbours. Bearings
+    and TDoAs fit equally well however far away it is, so a flat prior would have no moment."""
+    problem = copies.problem
+    present, axes = problem.weight > 0, problem.layout.free[0].sum()
+    squares = (present * problem.lengths(state) ** 2).sum(axis=1) / present.sum(axis=1)
+    return np.asarray((_TAIL + axes) * np.log1p(squares / (_TAIL * problem.size[:, 0] ** 2)))
 
 
 @cache

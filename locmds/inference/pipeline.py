@@ -20,7 +20,7 @@ from locmds.models.odds import AS_GOOD
 from locmds.noise.fit import Fit, headroom, resolved, settle
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.robust import BEST_THIRD, in_sigmas, rejects_gaussian, unbent, under_fixed_loss
-from locmds.noise.scoring import fisher_scoring
+from locmds.noise.scoring import fisher_scoring, without_rss_bias
 from locmds.noise.variance import deviance, robust_factors, tie_factor
 from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
@@ -99,6 +99,8 @@ def _infer(batch: Batch, loss: LossName) -> Estimates:
 
     _progress("working out the standard deviations")
     minima = rivals.as_modes(given.layout.positions(fit.setting.state))
+    if "rss" in batch.readings:
+        fit.setting.state[:] = without_rss_bias(batch, model.problem(fit.setting), fit.setting.state)
     return judge(batch, model, fit, Modes.joined(minima, modes))
 
 

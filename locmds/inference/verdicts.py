@@ -28,6 +28,7 @@ _SECOND_POSITION = 2.0
 # In a sparse network one flip shifts many nodes a little, which their ellipses can take in: up to
 # four standard deviations, and this share of a link.
 _SECOND_POSITION_IF_SHIFTED, _SHIFT = 8.0, 0.5
+_MOST_BLURRING = 4.0  # of a variance: doubt about a sigma does not make two positions one
 _THINNEST = 1e-3  # of a covariance's trace: a gap may leave a surface, where it has no variance
 _NO_HEADING = 10.0  # square radians
 
@@ -81,11 +82,12 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         covariance[setting.faulty] *= FAINT * np.maximum(own[setting.faulty], 1)[:, None, None]
 
     calibrated = assessed.effective_freedom > 0
-    ambiguous, second, odds = _weigh(batch, modes, covariance, calibrated)
-    ambiguous &= placed & ~inconsistent
     most, widened = headroom(model, setting), np.ones(batch.trials)
     if most is not None:
         widened = np.minimum(widening(assessed.effective_freedom), most)
+    telling = np.minimum(widened, _MOST_BLURRING)[:, None, None, None] * covariance
+    ambiguous, second, odds = _weigh(batch, modes, telling, calibrated)
+    ambiguous &= placed & ~inconsistent
     scale = widened * assessed.inflation
     covariance *= scale[:, None, None, None]
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]

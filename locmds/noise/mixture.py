@@ -17,8 +17,8 @@ from locmds.problem.layout import Layout
 _OUTLIERS, _OUTLIERS_WEIGHT = 0.05, 10.0
 _LATE, _LATE_WEIGHT = 0.8, 2.0
 _LATENESS, _LATENESS_WEIGHT = 0.5, 2.0  # of the scale of the Cauchy law
-_WIDE, _DELAY, _EXTRA, _WIDE_WEIGHT = 0.3, 1.5, 3.0, 1.0
-_WIDE_COST = 3.0  # readings that the wide part must explain before it has any share
+_WIDE, _WIDE_WEIGHT = 0.25, 4.0
+_DELAY, _EXTRA, _SHAPE_WEIGHT = 2.0, 3.0, 1.0
 _FEWEST_FOR_WIDE = 20  # readings: with fewer it cannot be told from a larger sigma
 _MOST_WIDE, _MOST_OUTLIERS = 0.6, 0.5  # or they would take the place of the core
 _LEAST_DELAY, _LEAST_EXTRA = 1.0, 1.0
@@ -103,10 +103,10 @@ class Mixture(NamedTuple):
 
         wide, spread = inlier * beliefs.wide, 1 + rows.extra + doubt / variance
         says, scores = wide * rows.extra / spread, misses / np.sqrt(variance)
-        share = np.maximum(total(wide) - _WIDE_COST, 0) / np.maximum(total(inlier), 1)
-        delay = _mean(total(says * scores), total(says), self.delay, _WIDE_WEIGHT)
+        share = _mean(total(wide), total(inlier), _WIDE, _WIDE_WEIGHT) * (self.wide > 0)
+        delay = _mean(total(says * scores), total(says), _DELAY, _SHAPE_WEIGHT)
         surprise = total(says * (scores - rows.delay) ** 2 / spread)
-        extra = self.extra * _mean(surprise, total(says), 1.0, _WIDE_WEIGHT)
+        extra = self.extra * _mean(surprise, total(says), 1.0, _SHAPE_WEIGHT)
         return Mixture(
             np.minimum(outliers, _MOST_OUTLIERS),
             late_share,

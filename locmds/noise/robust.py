@@ -44,9 +44,12 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     """Whether each trial (trials,) may have outliers."""
     problem, (setting, found) = model.problem(fit.setting), fit
     if not model.fitted.any():
+        # Among few readings, one outlier can pass for a shared error.
+        corrected = setting.shared[:, ~model.shared.required].any(axis=1)
+        corrected &= found.summary.freedom < _FEW
         spare, cost = spare_rows(problem), found.spread.cost[:, :-1]
         chance = np.where(spare < _FEW, _FALSE_ALARM_IF_FEW, _FALSE_ALARM) / spare.shape[1]
-        rejected = (cost > chi_square_limit(spare, chance)).any(axis=1)
+        rejected = corrected | (cost > chi_square_limit(spare, chance)).any(axis=1)
         # One outlier hides in the sum of many squares, but only if that sum is not a low one.
         rows = np.count_nonzero(problem.weight, axis=1)
         limit = chi_square_limit(np.ones(len(rows)), _FALSE_ALARM / np.maximum(rows, 1))

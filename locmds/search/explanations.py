@@ -19,7 +19,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.models.odds import AS_GOOD
-from locmds.noise.fit import Fit, headroom, in_shared_units, left_out
+from locmds.noise.fit import Fit, assess, headroom, in_shared_units, left_out, resolved
 from locmds.noise.mixture import Mixture
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.shared import Hypotheses, Summary
@@ -60,12 +60,13 @@ class _Choice(NamedTuple):
 
 def explain(model: NoiseModel, fit: Fit) -> tuple[Setting, Array, Modes]:
     """The setting with better explanations, the trials (trials,) that have one, and the others."""
+    few = fit.assessment.summary.freedom[:, None] <= _MOST_READINGS
+    fit = _without_own_correction(model, fit, few)
     setting, problem = fit.setting, model.problem(fit.setting)
     layout, inliers = problem.layout, model.inliers(setting)
     degree = layout.count_at_nodes(model.present)
     believed = setting.mixture.by_row(layout).expect(*left_out(model, fit, problem)).inlier
     doubted = model.present & (np.minimum(believed, setting.beliefs.inlier) < 1 - _DOUBTED)
-    few = fit.assessment.summary.freedom[:, None] <= _MOST_READINGS
     chosen = layout.movable & (degree > 0) & (degree <= _MOST_READINGS)
     trial, node = np.nonzero(chosen & (few | (layout.count_at_nodes(doubted) > 0)))
 
@@ -110,6 +111,17 @@ def explain(model: NoiseModel, fit: Fit) -> tuple[Setting, Array, Modes]:
         changed,
         found,
     )
+
+
+def _without_own_correction(model: NoiseModel, fit: Fit, few: Array) -> Fit:
+    """With few readings, a shared error belongs to the current explanation and to no other."""
+    shared = fit.setting.shared * (model.shared.required | ~few)
+    if np.array_equal(shared, fit.setting.shared):
+        return fit
+    setting = fit.setting._replace(shared=shared)
+    problem = model.problem(setting)
+    setting = resolved(problem, setting)
+    return Fit(setting, assess(model, setting, problem, robust=True))
 
 
 @cache
