@@ -5,7 +5,7 @@ import numpy as np
 
 from locmds.arrays import Array, formula
 from locmds.device.descent import NO_AXIS, descend, linearise
-from locmds.device.explanations import AS_GOOD, RIDGE
+from locmds.device.explanations import RIDGE
 from locmds.device.layout import (
     COVARIANCE,
     EXPLANATION_SIZE,
@@ -31,6 +31,7 @@ from locmds.device.layout import (
 )
 from locmds.device.matrices import add_inverse, add_outer, add_ridge, clear, hold, trace
 from locmds.models.geometry import distance
+from locmds.models.odds import AS_GOOD
 
 _SINGULAR = 0.1  # variance x ridge: above it the ridge, not the readings, holds the position
 _PROBE = 3.0  # sd from the minimum, where a Gaussian's chi-square has risen by 9

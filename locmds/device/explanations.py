@@ -38,10 +38,8 @@ from locmds.device.layout import (
 )
 from locmds.device.matrices import add_outer, add_ridge, quadratic, solve, trace
 from locmds.device.start import linear_start
+from locmds.models.odds import AS_GOOD
 
-# A rival within this much chi-square is "about as good". The wrong one of two minima wins by more
-# with a chance of at most Phi(-sqrt(11)), or 1 in 2,000, whatever the geometry.
-AS_GOOD = 11.0
 RIDGE = 1e-6  # of the information's trace: about the least that float32 can tell from zero
 _PRIOR_ODDS = 0.05  # that a reading is an outlier
 _LONG_SHARE = 0.8  # of outlying ranges: a blocked signal takes a detour

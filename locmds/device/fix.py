@@ -11,7 +11,6 @@ from numba.extending import register_jitable
 from locmds.arrays import Array, formula
 from locmds.device.covariance import add_gaussian, refine
 from locmds.device.descent import NO_AXIS, linearise
-from locmds.device.explanations import AS_GOOD as AS_GOOD
 from locmds.device.explanations import explain, outlier_odds
 from locmds.device.layout import (
     AMBIGUOUS,
@@ -52,6 +51,7 @@ from locmds.device.layout import (
 )
 from locmds.device.matrices import add_outer, clear, solve
 from locmds.device.outliers import any_suspect, put_back, set_aside, try_sets
+from locmds.models.odds import AS_GOOD
 
 _LARGEST_READING = 1e7  # metres: anything more is a fault of the driver, and would overflow float32
 _LIMIT_BASE, _LIMIT_SLOPE = 7.0, 4.5  # fitted to chi-square's quantile: see _fits

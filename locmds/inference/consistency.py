@@ -23,7 +23,7 @@ def contradicted(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
     if not model.fitted.any() and "range" in batch.readings:
         limit = chi_square_limit(spare_rows(model.given), _SUSPECT)
         suspect = (fit.assessment.spread.cost[:, :-1] > limit).any(axis=1)
-        suspect |= fit.setting.beliefs.inlier.min(axis=1) < 1
+        suspect |= fit.setting.corrected
     found = fit.setting.faulty.copy()
     if len(trials := np.flatnonzero(suspect)):
         found[trials] |= _looked_at(batch, model.take(trials), trees.take(fit.setting, trials))

@@ -1,6 +1,5 @@
 """The second moment of a posterior that is far from Gaussian, as with RSS or bearings from afar."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,58 +10,65 @@ from locmds.problem.minimise import with_best_offsets
 from locmds.problem.problem import Problem
 from locmds.problem.spread import spread
 
-_POINTS = 256
+_POINTS = 128
 _TAIL = 3.0  # degrees of freedom of the Student's t that the points follow
-_BENT = 0.15  # the share of a link that three standard deviations may span in a linear model
-_PASSES = 2  # the second samples where the first found the mass
+_WIDER = 2.0  # than the ellipse, so that the first pass finds a long tail
+# Over three standard deviations t, a reading bends by about t² / 2 links. A node is looked at if
+# that is this share of what its readings can resolve.
+_BENT = 0.3
+# It is then probed this many standard deviations along each axis of its ellipse, and is sampled if
+# the cost there is off the Gaussian's by more than this factor.
+_PROBE, _NOT_GAUSSIAN = 2.5, 1.5
 
 
-def excess_moment(
-    problem: Problem, state: Array, covariance: Array, chosen: Array, scale: Array
-) -> Array:
-    """What to add (trials, n, d, d) to the covariance of the chosen nodes, where the model bends
-    within their ellipses: the posterior's second moment, less that of its Gaussian approximation.
-
-    The covariance is for variances that are `scale` (trials,) times the problem's.
-    """
-    excess = np.zeros(covariance.shape)
-    reach = 3 * np.sqrt(np.einsum("tnaa->tn", covariance).clip(0))
-    trial, node = np.nonzero(chosen & (reach > _BENT * problem.size))
-    if problem.held_axes or not len(trial):
-        return excess
-    problem = replace(problem, weight=problem.weight / scale[:, None])
+def second_moments(
+    problem: Problem, state: Array, covariance: Array, dilution: Array, chosen: Array
+) -> tuple[Array, Array]:
+    """The covariance (trials, n, d, d), and the chosen nodes whose model bends within it. Their
+    posterior's second moment about the state takes the place of its Gaussian approximation."""
+    variance, sampled = np.einsum("tnaa->tn", covariance).clip(0), np.zeros(chosen.shape, bool)
+    bend, resolution = 9 * variance / (2 * problem.size), np.sqrt(variance / dilution.clip(1))
+    trial, node = np.nonzero(chosen & (bend > _BENT * resolution) & (not problem.held_axes))
+    covariance = covariance.copy() if len(trial) else covariance
     for alone in cut_out(problem, state, trial, node, _POINTS):
-        at, free = (trial[alone.chosen], node[alone.chosen]), alone.problem.layout.free[0]
-        block = np.ix_(np.arange(len(alone.chosen)), free, free)
+        free = alone.problem.layout.free[0]
+        whole = covariance[trial[alone.chosen], node[alone.chosen]][:, free][:, :, free]
         # With its neighbours held a node is surer, unless only curvature holds it.
-        gaussian = _lesser(
-            spread(alone.problem, alone.state).covariance[:, 0][block], covariance[at][block]
-        )
-        moment = gaussian
-        for _ in range(_PASSES):
-            moment = _sampled_moment(alone, _greater(moment, gaussian))
-        added = np.zeros((len(moment), *covariance.shape[2:]))
-        added[block] = _greater(moment, gaussian) - gaussian
-        excess[at] = added
-    return excess
+        held = spread(alone.problem, alone.state).covariance[:, 0][:, free][:, :, free]
+        through_others = _positive_part(whole - held)
+        root = _root(whole - through_others)
+        cost = _costs(alone, _PROBE * np.concatenate([0 * root[:, :1], root, -root], axis=1))
+        rise = (cost[:, 1:] - cost[:, :1]) / _PROBE**2
+        bent = np.flatnonzero(((rise < 1 / _NOT_GAUSSIAN) | (rise > _NOT_GAUSSIAN)).any(axis=1))
+        alone, root = alone.take(bent), root[bent]
+        # The second pass also samples where the first found the mass.
+        moment = _sampled_moment(alone, _root(root.mT @ root + _sampled_moment(alone, _WIDER * root)))
+        at, axes = (trial[alone.chosen], node[alone.chosen]), np.flatnonzero(free)
+        block = at[0][:, None, None], at[1][:, None, None], axes[:, None], axes
+        covariance[block], sampled[at] = through_others[bent] + moment, True
+    return covariance, sampled
 
 
-def _sampled_moment(alone: CutOut, shape: Array) -> Array:
-    """By importance sampling, from fixed points of this covariance about each node."""
-    count, free = len(shape), alone.problem.layout.free[0]
-    points, density = _points(shape.shape[1])
-    variances, axes = np.linalg.eigh(shape)
-    gaps = points @ (axes * np.sqrt(variances.clip(0))[:, None]).mT
-    copies = alone.take(np.repeat(np.arange(count), _POINTS))
-    state = copies.state
-    copies.position(state)[:, free] += gaps.reshape(count * _POINTS, -1)
-    cost = copies.problem.costs(with_best_offsets(copies.problem, state)).sum(axis=1)
-    if copies.problem.bounds:
-        back, stiffness = copies.problem.outside(state)
-        cost += (stiffness * back**2).sum(axis=(1, 2))
-    cost = (cost + _remoteness(copies, state)).reshape(count, _POINTS)
+def _sampled_moment(alone: CutOut, root: Array) -> Array:
+    """By importance sampling, from fixed points about each node with the covariance root' root."""
+    points, density = _points(root.shape[1])
+    gaps = points @ root
+    cost = _costs(alone, gaps)
     weight = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2) / density
     return np.asarray((gaps * (weight / weight.sum(axis=1, keepdims=True))[..., None]).mT @ gaps)
+
+
+def _costs(alone: CutOut, gaps: Array) -> Array:
+    """-2 ln of the posterior (nodes, points) at these gaps (nodes, points, free axes)."""
+    count, points, axes = gaps.shape
+    copies = alone.take(np.repeat(np.arange(count), points))
+    problem, state = copies.problem, copies.state
+    copies.position(state)[:, problem.layout.free[0]] += gaps.reshape(count * points, axes)
+    cost = problem.costs(with_best_offsets(problem, state)).sum(axis=1) + _remoteness(copies, state)
+    if problem.bounds:
+        back, stiffness = problem.outside(state)
+        cost += (stiffness * back**2).sum(axis=(1, 2))
+    return np.asarray(cost.reshape(count, points))
 
 
 def _remoteness(copies: CutOut, state: Array) -> Array:
@@ -76,12 +82,12 @@ def _remoteness(copies: CutOut, state: Array) -> Array:
 
 @cache
 def _points(dim: int) -> tuple[Array, Array]:
-    """Points spread evenly under Student's t, and its density there. Directions and radii come from
-    the additive sequence of the plastic number."""
+    """Points spread evenly under Student's t, and its density there. They turn by the golden angle,
+    as a sunflower's seeds do, and rise by another irrational step."""
     from scipy.special import fdtri
 
     steps = np.arange(_POINTS)
-    turn, rise = 2 * np.pi * (steps * 0.7548776662 % 1), 2 * ((0.5 + steps * 0.5698402910) % 1) - 1
+    turn, rise = np.pi * (3 - np.sqrt(5)) * steps, 2 * ((0.5 + np.sqrt(2) * steps) % 1) - 1
     rise *= dim == 3
     ways = np.column_stack([np.cos(turn), np.sin(turn), rise / np.sqrt(1 - rise**2)])[:, :dim]
     squares = dim * fdtri(dim, _TAIL, (steps + 0.5) / _POINTS)
@@ -89,15 +95,12 @@ def _points(dim: int) -> tuple[Array, Array]:
     return points, (1 + squares / _TAIL) ** (-(_TAIL + dim) / 2)
 
 
-def _positive_part(matrices: Array) -> Array:
+def _root(matrices: Array) -> Array:
+    """R such that R'R is each matrix, without its negative part."""
     values, axes = np.linalg.eigh(matrices)
-    return np.asarray((axes * values.clip(0)[:, None]) @ axes.mT)
+    return np.asarray((axes * np.sqrt(values.clip(0))[:, None]).mT)
 
 
-def _greater(first: Array, second: Array) -> Array:
-    return np.asarray(second + _positive_part(first - second))
-
-
-def _lesser(first: Array, second: Array) -> Array:
-    smaller = np.einsum("kaa->k", first) <= np.einsum("kaa->k", second)
-    return np.where(smaller[:, None, None], first, second)
+def _positive_part(matrices: Array) -> Array:
+    root = _root(matrices)
+    return np.asarray(root.mT @ root)

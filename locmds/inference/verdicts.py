@@ -10,7 +10,7 @@ from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.inference.consistency import contradicted
 from locmds.inference.covariance import hangs_on_the_path_loss, pinned_down, through_the_border
-from locmds.inference.moments import excess_moment
+from locmds.inference.moments import second_moments
 from locmds.models.geometry import wrap
 from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.model import FAINT, NoiseModel
@@ -91,7 +91,9 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     scale = widened * assessed.inflation
     covariance *= scale[:, None, None, None]
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]
-    covariance += excess_moment(problem, state, covariance, vouched, scale)
+    wider = problem if most is None else replace(problem, weight=problem.weight / scale[:, None])
+    covariance, sampled = second_moments(wider, state, covariance, found.dilution, vouched)
+    odds[sampled[modes.trial, modes.node] & modes.same_readings] = 0  # the sample has those
     covariance += through_the_border(
         problem, found.moves, assessed.shared_moment * widened[:, None, None]
     )

@@ -74,6 +74,8 @@ class Model(NamedTuple):
         """Noise-free readings (trials, m) among nodes (m, k) at positions (trials, n, d)."""
         if self == RANGE:
             return lengths(nodes, np.ascontiguousarray(positions))
+        if self == LOG_RANGE:
+            return np.asarray(np.log(RANGE.predict(nodes, positions)))
         value = self.linearise(points_of(nodes, positions), 0.0)[0]
         return np.arctan2(value[1], value[0]) if self.angular else value[0]
 

@@ -8,7 +8,7 @@ from locmds.arrays import Array
 from locmds.noise.mixture import Beliefs
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.shared import Hypotheses, Summary
-from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors
+from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors, widening
 from locmds.numerics import trees
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
@@ -39,15 +39,15 @@ class Fit(NamedTuple):
     assessment: Assessment
 
 
-def settle(model: NoiseModel, setting: Setting, robust: bool) -> Fit:
-    """From a setting whose state is a minimum. If `robust`, the mixture is fitted too.
+def settle(model: NoiseModel, setting: Setting) -> Fit:
+    """From a setting whose state is a minimum. Its trials are all robust, or none is.
 
     Each trial stops on its own, so none depends on which others share its batch.
     """
     trials, problem = np.arange(len(setting.state)), model.problem(setting)
-    fit = whole = Fit(setting, assess(model, setting, problem, robust))
+    fit = whole = Fit(setting, assess(model, setting, problem))
     for _ in range(_MOST_ROUNDS):
-        proposed = _updated(model, fit, problem, robust)
+        proposed = _updated(model, fit, problem)
         going = np.flatnonzero(_change(model, fit.setting, proposed) > _SETTLED)
         if not len(going):
             break
@@ -55,9 +55,17 @@ def settle(model: NoiseModel, setting: Setting, robust: bool) -> Fit:
         setting = trees.take(proposed, going)
         problem = model.problem(setting)
         setting = resolved(problem, setting)
-        fit = Fit(setting, assess(model, setting, problem, robust))
+        fit = Fit(setting, assess(model, setting, problem))
         trees.put(whole, trials, fit)
     return whole
+
+
+def refit(model: NoiseModel, fit: Fit, trials: Array, setting: Setting) -> None:
+    """Overwrite these trials of the fit with what their new setting settles to."""
+    for robust in (False, True):
+        if (chosen := setting.robust == robust).any():
+            own, start = model.take(trials[chosen]), trees.take(setting, chosen)
+            trees.put(fit, trials[chosen], settle(own, resolved(own.problem(start), start)))
 
 
 def resolved(problem: Problem, setting: Setting) -> Setting:
@@ -66,17 +74,16 @@ def resolved(problem: Problem, setting: Setting) -> Setting:
     return setting._replace(state=found.state, converged=found.converged)
 
 
-def assess(model: NoiseModel, setting: Setting, problem: Problem, robust: bool) -> Assessment:
+def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     layout, fitted, inlier = problem.layout, model.fitted, setting.beliefs.inlier
+    robust = setting.robust.any()
     by_row = robust or fitted.any()
     found = spread(problem, setting.state, model.shared.border, leverage=by_row)
     found = in_shared_units(found, model.stretch(setting)[:, model.shared.term])
     costs, freedom, share = np.zeros((3, *model.sigma.shape))
     if by_row:
         counted = model.present * inlier
-        at_the_mean = (
-            setting.mixture.by_row(layout).as_gaussian(setting.beliefs.wide)[2] if robust else 0
-        )
+        at_the_mean = model.law(setting).as_gaussian(setting.beliefs.wide)[2] if robust else 0
         costs = layout.sum_by_term(problem.costs(setting.state) + counted * at_the_mean)
         freedom = layout.sum_by_term(counted * (1 - found.leverage))
         share = layout.sum_by_term(counted * found.leverage)
@@ -94,8 +101,9 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem, robust: bool) 
     left = summary.freedom[:, None] - hypotheses.used.sum(axis=2)
     variance = np.ones(left.shape)
     if fitted.all():
-        variance = (hypotheses.cost + 1e-12) / np.maximum(left, SOME_FREEDOM)
-        variance /= hypotheses.mean(applied, variance)[:, None]
+        variance = widening(left) * (hypotheses.cost + 1e-12) / np.maximum(left, SOME_FREEDOM)
+        cost, spare = (hypotheses.mean(applied, values) for values in (hypotheses.cost, left))
+        variance /= (widening(spare) * (cost + 1e-12) / np.maximum(spare, SOME_FREEDOM))[:, None]
     gaps = hypotheses.values - shared[:, None]
     moment = hypotheses.mean(chances * variance, hypotheses.covariance)
     moment += (chances[:, :, None] * gaps).mT @ gaps
@@ -105,7 +113,7 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem, robust: bool) 
     gains = step * (2 * summary.pull - np.einsum("tab,tb->ta", summary.information, step))
     costs = np.maximum(costs - gains @ of_term, 0)
     freedom = np.maximum(freedom - hypotheses.mean(applied, hypotheses.used) @ of_term, 0)
-    behind = effective_freedom(np.where(fitted, freedom, np.inf), share)
+    behind = effective_freedom(freedom, fitted, share)
     behind[fitted.any() & (freedom.sum(axis=1) < SOME_FREEDOM) & (share @ fitted > 0)] = 0
     inflation = hypotheses.mean(chances, variance)
     return Assessment(found, summary, shared, moment, costs, freedom, behind, inflation)
@@ -145,7 +153,7 @@ def left_out(model: NoiseModel, fit: Fit, problem: Problem) -> tuple[Array, Arra
     return misses * model.present, doubt, 1 / np.where(model.present, core.weight, 1)
 
 
-def _updated(model: NoiseModel, fit: Fit, problem: Problem, robust: bool) -> Setting:
+def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     setting, found = fit
     factors = setting.factors * fitted_factors(found.cost, found.freedom, model.fitted)
     factors = np.where(model.fitted, np.clip(factors, model.least, model.most), factors)
@@ -156,17 +164,17 @@ def _updated(model: NoiseModel, fit: Fit, problem: Problem, robust: bool) -> Set
     )
     stride = np.minimum(room / (np.abs(after - before) + 1e-300), 1).min(axis=1, keepdims=True)
     shared = found.shared - (1 - stride) * (found.shared - setting.shared)
-    if not robust:
+    if not setting.robust.any():
         return setting._replace(factors=factors, shared=shared)
 
     layout, residuals = problem.layout, left_out(model, fit, problem)
-    new = setting.mixture.by_row(layout).expect(*residuals)
+    new = model.law(setting).expect(*residuals)
     # Half steps: two readings that contradict each other would else be dropped together.
     inlier, wide = ((old + fresh) / 2 for old, fresh in zip(setting.beliefs, new, strict=True))
     chosen = setting.explained[:, layout.links].any(axis=2)
     beliefs = Beliefs(np.where(chosen, setting.beliefs.inlier, inlier), wide)
     counted = model.present & ~setting.faulty[:, layout.links].any(axis=2)
-    mixture = setting.mixture.maximise(layout, beliefs, counted, *residuals)
+    mixture = setting.mixture.maximise(layout, model.precision, beliefs, counted, *residuals)
     return setting._replace(factors=factors, shared=shared, mixture=mixture, beliefs=beliefs)
 
 

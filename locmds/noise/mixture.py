@@ -1,6 +1,6 @@
 """The law of readings that are not all Gaussian, fitted by expectation and maximisation.
 
-    inlier:  N(0, 1) or, with a share of its own, a wide N(delay, 1 + extra), in sigmas
+    inlier:  N(0, 1) or, with a share of its own, a wide N(delay, 1 + extra), in typical sigmas
     outlier: late by an exponential amount, or else anywhere (Cauchy)
 
 A reading is judged by its leave-one-out residual, so it cannot hide by pulling the fit to itself.
@@ -18,7 +18,7 @@ _OUTLIERS, _OUTLIERS_WEIGHT = 0.05, 10.0
 _LATE, _LATE_WEIGHT = 0.8, 2.0
 _LATENESS, _LATENESS_WEIGHT = 0.5, 2.0  # of the scale of the Cauchy law
 _WIDE, _WIDE_WEIGHT = 0.25, 4.0
-_DELAY, _EXTRA, _SHAPE_WEIGHT = 2.0, 3.0, 1.0
+_DELAY, _EXTRA, _SHAPE_WEIGHT = 3.0, 3.0, 1.0
 _FEWEST_FOR_WIDE = 20  # readings: with fewer it cannot be told from a larger sigma
 _MOST_WIDE, _MOST_OUTLIERS = 0.6, 0.5  # or they would take the place of the core
 _LEAST_DELAY, _LEAST_EXTRA = 1.0, 1.0
@@ -51,8 +51,10 @@ class Mixture(NamedTuple):
             _OUTLIERS * ones, _LATE * late, lateness, gross, wide, _DELAY * late, _EXTRA * ones
         )
 
-    def by_row(self, layout: Layout) -> "Mixture":
-        return Mixture(*(values[:, layout.term_of] for values in self))
+    def by_row(self, layout: Layout, precision: Array) -> "Mixture":
+        """In each row's own sigmas. `precision` is its weight over a typical one of its kind."""
+        rows = Mixture(*(values[:, layout.term_of] for values in self))
+        return rows._replace(delay=rows.delay * np.sqrt(precision), extra=rows.extra * precision)
 
     def outlier_odds(self, misses: Array, doubt: Array | float = 0.0) -> tuple[Array, Array]:
         """Prior odds times density, for a late outlier and for a gross one. `doubt` is the variance
@@ -84,6 +86,7 @@ class Mixture(NamedTuple):
     def maximise(
         self,
         layout: Layout,
+        precision: Array,
         beliefs: Beliefs,
         counted: Array,
         misses: Array,
@@ -91,7 +94,7 @@ class Mixture(NamedTuple):
         variance: Array,
     ) -> "Mixture":
         """The parameters that best suit the counted readings and the priors."""
-        total, rows = layout.sum_by_term, self.by_row(layout)
+        total, rows = layout.sum_by_term, self.by_row(layout, precision)
         outlier, inlier = counted * (1 - beliefs.inlier), counted * beliefs.inlier
         late, gross = rows.outlier_odds(misses, doubt)
         late = outlier * late / (late + gross + 1e-300)
@@ -104,7 +107,7 @@ class Mixture(NamedTuple):
         wide, spread = inlier * beliefs.wide, 1 + rows.extra + doubt / variance
         says, scores = wide * rows.extra / spread, misses / np.sqrt(variance)
         share = _mean(total(wide), total(inlier), _WIDE, _WIDE_WEIGHT) * (self.wide > 0)
-        delay = _mean(total(says * scores), total(says), _DELAY, _SHAPE_WEIGHT)
+        delay = _mean(total(says * scores / np.sqrt(precision)), total(says), _DELAY, _SHAPE_WEIGHT)
         surprise = total(says * (scores - rows.delay) ** 2 / spread)
         extra = self.extra * _mean(surprise, total(says), 1.0, _SHAPE_WEIGHT)
         return Mixture(

@@ -11,6 +11,7 @@ from locmds.core.batch import Batch
 from locmds.models.kinds import KINDS
 from locmds.noise.mixture import Beliefs, Mixture
 from locmds.noise.shared import Shared
+from locmds.numerics import trees
 from locmds.problem.build import unit_of
 from locmds.problem.problem import Problem
 
@@ -27,10 +28,19 @@ class Setting(NamedTuple):
     converged: Array  # (trials, parts)
     factors: Array  # (trials, kinds) on the variances that the readings came with
     shared: Array  # (trials, k)
+    robust: Array  # (trials,): whether the mixture is fitted
     mixture: Mixture
     beliefs: Beliefs
     explained: Array  # (trials, n): nodes whose outliers were chosen as a set, not one by one
     faulty: Array  # (trials, n): nodes whose readings fit no position, and count for no other
+
+    @property
+    def corrected(self) -> Array:
+        """(trials,): whether any reading counts otherwise than it came."""
+        doubted = self.beliefs.inlier.min(axis=1) < 1
+        return np.asarray(
+            self.robust | doubted | self.shared.any(axis=1) | (self.factors != 1).any(axis=1)
+        )
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,16 @@ class NoiseModel:
     def present(self) -> Array:
         return np.asarray(self.given.weight > 0)
 
+    @cached_property
+    def precision(self) -> Array:
+        """Each reading's weight over a typical one of its kind."""
+        typical = self.sigma[:, self.given.layout.term_of] ** -2
+        return np.where(self.present, self.given.weight / typical, 1)
+
+    def law(self, setting: Setting) -> Mixture:
+        """Each reading's own."""
+        return setting.mixture.by_row(self.given.layout, self.precision)
+
     def plain(self, state: Array, converged: Array) -> Setting:
         """The readings as they came, with no outliers."""
         layout, count = self.given.layout, len(state)
@@ -82,6 +102,7 @@ class NoiseModel:
             converged.copy(),
             np.ones(self.sigma.shape),
             np.zeros(self.shared.unit.shape),
+            np.zeros(count, bool),
             Mixture.prior(gross, self.can_be_late, layout.sum_by_term(self.present)),
             Beliefs(np.ones(self.present.shape), np.zeros(self.present.shape)),
             *np.zeros((2, count, layout.nodes), bool),
@@ -110,14 +131,21 @@ class NoiseModel:
         core = self.core(setting)
         if not setting.beliefs.wide.any():
             return core
-        weight, mean, _ = setting.mixture.by_row(core.layout).as_gaussian(setting.beliefs.wide)
+        weight, mean, _ = self.law(setting).as_gaussian(setting.beliefs.wide)
         target = core.target.copy()
         target[:, :, 0] -= mean * self.present / np.sqrt(core.weight + 1e-300)
         return replace(core, target=target, weight=core.weight * weight)
 
     def problem(self, setting: Setting) -> Problem:
         """The problem whose minimum is the estimate."""
-        problem, inlier = self.inliers(setting), setting.beliefs.inlier
-        if inlier.min() == 1:
-            return problem
-        return replace(problem, weight=problem.weight * np.maximum(inlier, FAINT))
+        trials, given = np.flatnonzero(setting.corrected), self.given
+        if not len(trials):
+            return given
+        own = setting if len(trials) == len(given.weight) else trees.take(setting, trials)
+        problem = self.take(trials).inliers(own)
+        weight = problem.weight * np.maximum(own.beliefs.inlier, FAINT)
+        if own is setting:
+            return replace(problem, weight=weight)
+        whole = replace(given, target=given.target.copy(), weight=given.weight.copy())
+        whole.target[trials], whole.weight[trials] = problem.target, weight
+        return whole

@@ -17,7 +17,7 @@ from locmds.problem.spread import spare_rows
 
 # The chance that a clean trial fails a test, and so takes the slow way to the same answer. It is
 # higher for few readings: there a small outlier matters, and a closer look is cheap.
-_FALSE_ALARM, _FALSE_ALARM_IF_FEW = 1e-4, 0.01
+_FALSE_ALARM, _FALSE_ALARM_IF_FEW = 2e-5, 0.01
 _FEW = 20  # spare readings: too few to show the shape of their own noise
 _MOMENT_ALARM = 3.5  # standard errors of a skewness or a kurtosis
 _ROUGH = 0.04  # of the largest variance: outliers may be so many that they pass for noise
@@ -61,7 +61,7 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     layout, (misses, doubt, variance) = problem.layout, left_out(model, fit, problem)
     checked = model.present & (variance > _CHECKED * (variance + doubt))
     scores = checked * misses / np.sqrt(variance + doubt)
-    count, freedom = np.maximum(layout.sum_by_term(checked), 1), np.maximum(found.freedom, 2)
+    count, freedom = np.maximum(layout.sum_by_term(checked), 1), np.maximum(found.summary.freedom[:, None], 2)
     worst = np.stack([(scores[:, span] ** 2).max(axis=1) for span in layout.spans], axis=1)
     # The worst reading has widened the sigma that it is measured in.
     worst *= np.where(model.fitted, (freedom - 1) / np.maximum(freedom - worst, 1e-9), 1)

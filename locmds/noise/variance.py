@@ -18,6 +18,8 @@ from locmds.problem.spread import spare_rows
 SOME_FREEDOM = 0.5  # degrees: with fewer, the residuals say nothing of a sigma
 _ELLIPSE = -2 * np.log(0.05)  # the chi-square of a 95 % ellipse
 _FAR_OFF = 25.0  # and of five standard deviations
+_AT_THE_TOP = 6.0  # degrees of freedom that such a kind counts as: a widening of 1.7
+_LEAST_FREEDOM = 1e-3  # bounds the step of a kind with none
 _LEAST_SHAPE = 0.01  # stands for (v - 1) / 2 where that is not positive
 _FITTED_EXACTLY = 0.8  # readings for each unknown, whose residuals a robust fit brings near zero
 _LEAST_FACTOR = 1e-14  # exact readings have no noise to fit
@@ -32,7 +34,7 @@ def fitted_factors(cost: Array, freedom: Array, fitted: Array) -> Array:
     total = (freedom * fitted).sum(axis=1, keepdims=True)
     pooled = (cost * fitted).sum(axis=1, keepdims=True) / np.maximum(total, SOME_FREEDOM)
     pooled = np.where(fitted.all(), np.maximum(pooled, _LEAST_FACTOR), 1.0)
-    factors = (cost + pooled) / np.maximum(freedom, SOME_FREEDOM)
+    factors = (cost + pooled) / np.maximum(freedom, _LEAST_FREEDOM)
     if fitted.all():
         rescaled = (cost / factors).sum(axis=1, keepdims=True) / np.maximum(total, SOME_FREEDOM)
         factors *= np.maximum(rescaled, _LEAST_FACTOR)
@@ -74,10 +76,16 @@ def tie_factor(freedom: Array) -> Array:
     return np.asarray(np.maximum(freedom, 1) * np.expm1(AS_GOOD / shape) / AS_GOOD)
 
 
-def effective_freedom(freedom: Array, share: Array) -> Array:
+def effective_freedom(freedom: Array, fitted: Array, share: Array) -> Array:
     """Satterthwaite's degrees of freedom (trials,) of a sum of variances (trials, kinds) with these
-    shares. A stated sigma has infinitely many."""
-    return np.asarray(1 / np.maximum((share**2 / np.maximum(freedom, 1)).sum(axis=1), 1e-300))
+    shares. A stated sigma has infinitely many.
+
+    A kind with few of its own already lies at the top of its range, by `fitted_factors`, and is not
+    widened for that again.
+    """
+    lent = np.minimum(freedom.sum(axis=1, keepdims=True), _AT_THE_TOP)
+    doubt = fitted * share**2 / np.maximum(np.maximum(freedom, lent), 1)
+    return np.asarray(1 / np.maximum(doubt.sum(axis=1), 1e-300))
 
 
 def robust_factors(problem: Problem, state: Array, quantile: float = 0.5) -> Array:

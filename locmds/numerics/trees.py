@@ -16,7 +16,7 @@ def take(record: Record, trials: Array) -> Record:
     )
 
 
-def put(record: Record, trials: Array, part: Record) -> None:
+def put(record: Record, trials: Array | tuple[Array, ...], part: Record) -> None:
     """Overwrite these trials in place."""
     for field, new in zip(record, part, strict=True):
         if isinstance(field, np.ndarray):

@@ -1,309 +1,89 @@
-"""Weigh the ways to explain a node's few readings: which are outliers, and where the node is then.
-
-With few readings, one outlier can pass for another or for a shared error, so they cannot be judged
-one by one. An explanation is a set of outliers and a minimum of the rest. Its score, -2 ln of its
-posterior weight, is
-
-    deviance of all kept readings + ln(det H_kept / det H_all) - 2 sum of ln(odds of each outlier)
-
-where the deviance has the sigma and the shared errors integrated out. One more explanation is that
-the node is faulty: its readings have a sigma of their own.
-"""
+"""Choose the outliers of nodes with few readings as a set, and keep the other explanations."""
 
 from dataclasses import replace
-from functools import cache
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.models.odds import AS_GOOD
-from locmds.noise.fit import Fit, assess, headroom, in_shared_units, left_out, resolved
-from locmds.noise.mixture import Mixture
+from locmds.noise.fit import Fit, assess, left_out, resolved
 from locmds.noise.model import NoiseModel, Setting
-from locmds.noise.shared import Hypotheses, Summary
-from locmds.noise.variance import SOME_FREEDOM, deviance, widening
 from locmds.numerics import trees
-from locmds.problem.cut_out import CutOut, cut_out
-from locmds.problem.spread import Spread, own_unknowns, spread
+from locmds.problem.cut_out import cut_out
+from locmds.problem.spread import own_unknowns
 from locmds.search.loop import best_among_neighbours
-from locmds.search.mirrors import mirrors
 from locmds.search.modes import Modes
-from locmds.search.nodes import DISTINCT, descend, is_spurious, scattered_starts
+from locmds.search.weighing import COPIES, Choice, Weighing
+from locmds.search.weighing import MOST_READINGS as MOST_READINGS
 
-_MOST_READINGS = 13  # with more, a node has the redundancy to judge them one by one
-_MOST_SETS, _MOST_OUTLIERS = 100, 3  # all pairs of 13 readings, or all triples of 8
 _DOUBTED = 0.05  # the chance of being an outlier that makes a reading's nodes worth a closer look
-_SHORTLIST = 16  # explanations with several outliers that are weighed in full
-_FAULTY_ODDS = 2e-3
-_STARTS = 3
 
 
-class _Candidates(NamedTuple):
-    lane: Array  # of the node, in its cut-out
-    aside: Array  # (candidates, rows)
-    state: Array
-    cost: Array
-    freedom: Array
-    surprise: Array  # -2 ln of the odds of its outliers
-    current: Array  # whether it is the explanation that the fit has now
-
-
-class _Choice(NamedTuple):
-    """Each node's best explanation, by trial and node."""
-
-    merit: Array  # its score less that of the current one
-    position: Array
-    faulty: Array
-
-
-def explain(model: NoiseModel, fit: Fit) -> tuple[Setting, Array, Modes]:
+def explain(model: NoiseModel, setting: Setting) -> tuple[Setting, Array, Modes]:
     """The setting with better explanations, the trials (trials,) that have one, and the others."""
-    few = fit.assessment.summary.freedom[:, None] <= _MOST_READINGS
-    fit = _without_own_correction(model, fit, few)
-    setting, problem = fit.setting, model.problem(fit.setting)
-    layout, inliers = problem.layout, model.inliers(setting)
-    degree = layout.count_at_nodes(model.present)
-    believed = setting.mixture.by_row(layout).expect(*left_out(model, fit, problem)).inlier
-    doubted = model.present & (np.minimum(believed, setting.beliefs.inlier) < 1 - _DOUBTED)
-    chosen = layout.movable & (degree > 0) & (degree <= _MOST_READINGS)
-    trial, node = np.nonzero(chosen & (few | (layout.count_at_nodes(doubted) > 0)))
-
-    # A neighbour that is held here is really uncertain, by about its share of the leverage.
-    slack = (own_unknowns(problem) / np.maximum(degree, 1)).clip(0, 1)
-    choice = _Choice(
-        np.zeros(degree.shape), layout.positions(setting.state).copy(), setting.faulty.copy()
-    )
-    rounded = np.rint(setting.beliefs.inlier)
-    updates, modes = [], [Modes.none(layout.dim)]
-    for alone in cut_out(inliers, setting.state, trial, node, _MOST_SETS * _STARTS):
-        at = trial[alone.chosen], node[alone.chosen]
-        far = layout.links[alone.rows].sum(axis=2) - at[1][:, None]
-        weight = alone.problem.weight / (1 + slack[at[0][:, None], far * (alone.rows >= 0)])
-        alone = alone._replace(problem=replace(alone.problem, weight=weight))
-        best, aside, others = _Weighing(model, fit, alone, *at).run()
-        trees.put(choice, at, best)
-        lane, slot = np.nonzero(alone.rows >= 0)
-        updates.append((at[0][lane], at[1][lane], alone.rows[lane, slot], aside[lane, slot]))
-        modes.append(others)
-
-    explained, moving = setting.explained.copy(), best_among_neighbours(problem, choice.merit)
-    explained[trial, node] = True
-    inlier = np.where(explained[:, layout.links].any(axis=2), rounded, setting.beliefs.inlier)
-    for trials, nodes, rows, aside in updates:
-        taken = moving[trials, nodes]
-        inlier[trials[taken], rows[taken]] = ~aside[taken]
-    state, faulty = setting.state.copy(), np.where(moving, choice.faulty, setting.faulty)
-    inlier[faulty[:, layout.links].any(axis=2)] = 0
-    found = Modes.joined(*modes)
-    # A node that must wait for a neighbour's move keeps its better explanation as a rival.
-    waiting = (choice.merit < 0) & ~moving
-    lead = (choice.position - layout.positions(state)) * waiting[:, :, None]
-    found = found._replace(gap=found.gap + lead[found.trial, found.node])
-    at = np.nonzero(waiting)
-    found = Modes.joined(found, Modes(*at, lead[at], choice.merit[at], np.ones(len(at[0]))))
-    layout.positions(state)[moving] = choice.position[moving]
-    beliefs = setting.beliefs._replace(inlier=inlier)
-    changed = moving.any(axis=1) | (np.abs(inlier - setting.beliefs.inlier) > _DOUBTED).any(axis=1)
-    return (
-        setting._replace(state=state, beliefs=beliefs, explained=explained, faulty=faulty),
-        changed,
-        found,
-    )
-
-
-def _without_own_correction(model: NoiseModel, fit: Fit, few: Array) -> Fit:
-    """With few readings, a shared error belongs to the current explanation and to no other."""
-    shared = fit.setting.shared * (model.shared.required | ~few)
-    if np.array_equal(shared, fit.setting.shared):
-        return fit
-    setting = fit.setting._replace(shared=shared)
+    layout, few = model.given.layout, _has_few(model)
+    # With few readings, a shared error belongs to the current explanation and to no other.
+    setting = setting._replace(shared=setting.shared * (model.shared.required | ~few))
     problem = model.problem(setting)
     setting = resolved(problem, setting)
-    return Fit(setting, assess(model, setting, problem, robust=True))
+    fit, degree = (
+        Fit(setting, assess(model, setting, problem)),
+        layout.count_at_nodes(model.present),
+    )
+    believed = model.law(setting).expect(*left_out(model, fit, problem)).inlier
+    doubted = model.present & (np.minimum(believed, setting.beliefs.inlier) < 1 - _DOUBTED)
+    chosen = layout.movable & (degree > 0) & (degree <= MOST_READINGS)
+    chosen &= few | (layout.count_at_nodes(doubted) > 0)
+
+    choice, flagged, modes = _weigh(model, fit, *np.nonzero(chosen))
+    moving, here = best_among_neighbours(problem, choice.merit), layout.positions(setting.state)
+    # A node that must wait for a neighbour's move keeps its better explanation as a rival.
+    waiting = np.nonzero((choice.merit < 0) & ~moving)
+    lead, ones = np.zeros(here.shape), np.ones(len(waiting[0]))
+    lead[waiting] = (choice.position - here)[waiting]
+    modes = Modes.joined(
+        modes._replace(gap=modes.gap + lead[modes.trial, modes.node]),
+        Modes(*waiting, lead[waiting], choice.merit[waiting], ones, ones == 0),
+    )
+
+    explained, faulty = setting.explained | chosen, np.where(moving, choice.faulty, setting.faulty)
+    before, at_mover = setting.beliefs.inlier, moving[:, layout.links]
+    inlier = np.where(explained[:, layout.links].any(axis=2), np.rint(before), before)
+    inlier = np.where(at_mover.any(axis=2), ~(flagged & at_mover).any(axis=2), inlier)
+    inlier[faulty[:, layout.links].any(axis=2)] = 0
+    here[moving] = choice.position[moving]
+    changed = moving.any(axis=1) | (np.abs(inlier - before) > _DOUBTED).any(axis=1)
+    beliefs = setting.beliefs._replace(inlier=inlier)
+    return setting._replace(beliefs=beliefs, explained=explained, faulty=faulty), changed, modes
 
 
-@cache
-def _sets(count: int) -> Array:
-    """The smallest subsets of so many readings, as bits."""
-    sets: list[tuple[int, ...]] = []
-    for size in range(_MOST_OUTLIERS + 1):
-        if len(sets) + len(more := list(combinations(range(count), size))) <= _MOST_SETS:
-            sets += more
-    return np.array([sum(1 << k for k in chosen) for chosen in sets])
+def _has_few(model: NoiseModel) -> Array:
+    """(trials, 1): whether all of the spare readings could be one node's."""
+    needed = own_unknowns(model.given).sum()
+    return np.asarray(model.present.sum(axis=1, keepdims=True) - needed <= MOST_READINGS)
 
 
-class _Weighing:
-    """The explanations of some nodes that have been cut out."""
-
-    def __init__(
-        self, model: NoiseModel, fit: Fit, alone: CutOut, trial: Array, node: Array
-    ) -> None:
-        self.model, self.setting, self.alone = model, fit.setting, alone
-        self.trial, self.node, self.present = trial, node, alone.rows >= 0
-        layout, shared = model.given.layout, model.shared.common()
-        self.shared, self.needed = shared, own_unknowns(alone.problem)[0]
-        self.inlier = fit.setting.beliefs.inlier[trial[:, None], alone.rows] * self.present
-        self.term = alone.problem.layout.term_of
-        first_rows = np.array([span.start for span in layout.spans])[self.term]
-        self.border = shared.border._replace(columns=shared.border.columns[first_rows])
-        # Only a node that hears nothing but anchors shows the shared errors on its own.
-        ends = layout.movable[layout.links[alone.rows]].sum(axis=2)
-        self.on_its_own = (ends * self.present).max(axis=1) <= 1
-        self.most = headroom(model, fit.setting)
-
-        k, lanes = shared.border.count, np.arange(len(trial))
-        now = alone._replace(
-            problem=replace(alone.problem, weight=alone.problem.weight * self.inlier)
+def _weigh(model: NoiseModel, fit: Fit, trial: Array, node: Array) -> tuple[Choice, Array, Modes]:
+    """Each node's best explanation, which readings (trials, m, 2) each end takes for outliers, and
+    the other explanations."""
+    setting, layout = fit.setting, model.given.layout
+    degree, here = layout.count_at_nodes(model.present), layout.positions(setting.state)
+    # A neighbour that is held here is really uncertain, by about its share of the leverage.
+    slack = (own_unknowns(model.given) / np.maximum(degree, 1)).clip(0, 1)
+    choice = Choice(np.zeros(degree.shape), here.copy(), setting.faulty.copy())
+    flagged, modes = np.zeros((*model.present.shape, 2), bool), [Modes.none(layout.dim)]
+    for alone in cut_out(model.inliers(setting), setting.state, trial, node, COPIES):
+        trials, nodes = trial[alone.chosen], node[alone.chosen]
+        ends = layout.links[alone.rows]
+        own_end = (ends[:, :, 1] == nodes[:, None]).astype(int)
+        far = np.where(own_end, ends[:, :, 0], ends[:, :, 1])
+        loosened = replace(
+            alone.problem, weight=alone.problem.weight / (1 + slack[trials[:, None], far])
         )
-        local = self._spread(now, lanes, alone.state)
-        whole = trees.take(fit.assessment.summary, trial)
-        spare = np.maximum(self.inlier.sum(axis=1) - self.needed, 0)
-        self.rest = Summary(
-            whole.information[:, :k, :k] - local.border_information,
-            whole.pull[:, :k] - local.border_pull,
-            np.maximum(whole.cost - local.cost.sum(axis=1), 0),
-            np.maximum(whole.freedom - spare, 0),
-        )
-
-    def run(self) -> tuple[_Choice, Array, Modes]:
-        """Each node's best explanation, its outliers (nodes, rows), and the other modes."""
-        found, count = self._shortlist(self._minima()), len(self.node)
-        lane, copies = found.lane, self.alone.take(found.lane)
-        kept = copies._replace(
-            problem=replace(copies.problem, weight=copies.problem.weight * ~found.aside)
-        )
-        local = self._spread(kept, lane, found.state)
-        volume, extent = self._volume(kept, local)
-        whole = self._volume(copies, spread(copies.problem, found.state))[0]
-        own = local.border_information, local.border_pull, found.cost, found.freedom
-        summary = Summary(*(rest[lane] + part for rest, part in zip(self.rest, own, strict=True)))
-        hypotheses = self._weigh(lane, summary)
-        score = hypotheses.total_deviance + whole - volume + found.surprise
-        score[(found.freedom < 1) & found.aside.any(axis=1)] = np.inf
-
-        chances, layout = hypotheses.chances, copies.problem.layout
-        step = hypotheses.mean(chances, hypotheses.values) - self._values(lane)
-        shift = layout.as_state(np.einsum("ck,cku->cu", step, local.moves))
-        places = copies.position(found.state - shift)
-        if self.most is not None:
-            left = summary.freedom[:, None] - hypotheses.used.sum(axis=2)
-            variance = widening(left) * hypotheses.cost / np.maximum(left, SOME_FREEDOM)
-            extent = extent * np.minimum(
-                hypotheses.mean(chances, variance), self.most[self.trial[lane]]
-            )
-
-        best = np.lexsort((score, lane))[lane.searchsorted(np.arange(count))]
-        plain = np.lexsort((found.cost, found.aside.any(axis=1), lane))[
-            lane.searchsorted(np.arange(count))
-        ]
-        as_faulty = self._faulty_score(found.cost[plain], found.freedom[plain])
-        faulty, was_faulty = as_faulty < score[best], self.setting.faulty[self.trial, self.node]
-        now = np.where(was_faulty, as_faulty, score[found.current])
-        least, best = np.minimum(as_faulty, score[best]), np.where(faulty, plain, best)
-        choice = _Choice(least - now, copies.position(found.state)[best], faulty)
-
-        excess = score - least[lane]
-        other = (excess < AS_GOOD) & (np.arange(len(lane)) != best[lane]) & ~faulty[lane]
-        gaps, ratio = places - places[best[lane]], extent / (extent[best[lane]] + 1e-300)
-        modes = Modes(self.trial[lane], self.node[lane], gaps, excess, ratio)
-        return choice, found.aside[best], trees.take(modes, other)
-
-    def _minima(self) -> _Candidates:
-        """For each set of outliers, the minima below the node's place, the middle of its
-        neighbours, and the mirror image of the better of those."""
-        rank, degree = self.present.cumsum(axis=1) - 1, self.present.sum(axis=1)
-        bit = self.present << rank.clip(0)
-        now = (bit * (self.inlier < 0.5)).sum(axis=1)
-        keys = [
-            (np.arange(len(now)) << _MOST_READINGS)[:, None]
-            | now[:, None] ^ np.pad(bit, ((0, 0), (0, 1)))
-        ]
-        keys += [
-            (np.flatnonzero(degree == d) << _MOST_READINGS)[:, None] | _sets(d)
-            for d in np.unique(degree).tolist()
-        ]
-        lane, bits = np.divmod(
-            np.unique(np.concatenate([k.ravel() for k in keys])), 1 << _MOST_READINGS
-        )
-        aside = bit[lane] & bits[:, None] > 0
-        freedom = degree[lane] - aside.sum(axis=1) - self.needed
-        allowed = (freedom >= 1) | (bits == 0) | (bits == now[lane])
-        lane, aside, freedom, current = (
-            a[allowed] for a in (lane, aside, freedom, bits == now[lane])
-        )
-
-        copies = self.alone.take(lane)
-        kept = copies._replace(
-            problem=replace(copies.problem, weight=copies.problem.weight * ~aside)
-        )
-        ends = [
-            descend(kept, start)
-            for start in (kept.position(kept.state), scattered_starts(self.alone)[0][lane])
-        ]
-        better = np.where((ends[1][1] < ends[0][1])[:, None], ends[1][0], ends[0][0])
-        group = np.tile(np.where(kept.problem.layout.movable, 0, -1), (len(lane), 1))
-        image = mirrors(kept.problem, better, group).reflect(
-            np.arange(len(lane)), 0 * lane, kept.position(better)
-        )
-        ends.append(descend(kept, image))
-
-        law = Mixture(*(values[self.trial[lane]][:, self.term] for values in self.setting.mixture))
-        sigma, lists = np.sqrt(2 * np.pi / np.where(aside, copies.problem.weight, 1)), []
-        for k, (state, cost) in enumerate(ends):
-            odds = sum(law.outlier_odds(copies.problem.residuals(state))) * sigma
-            surprise = -2 * (aside * np.log(odds + 1e-300)).sum(axis=1)
-            new = ~is_spurious(kept, state) | ((k == 0) & (current | ~aside.any(axis=1)))
-            for earlier, _ in ends[:k]:
-                apart = np.linalg.norm(kept.position(state - earlier), axis=1)
-                new &= apart > DISTINCT * kept.problem.size[:, 0]
-            found = _Candidates(
-                lane, aside, state, cost, np.maximum(freedom, 0), surprise, current & (k == 0)
-            )
-            lists.append(trees.take(found, new))
-        return _Candidates(*map(np.concatenate, zip(*lists, strict=True)))
-
-    def _shortlist(self, found: _Candidates) -> _Candidates:
-        """In the order of the nodes. The shared errors are held, so this is only a first score."""
-        lane, score = found.lane, found.cost
-        if self.most is not None:
-            totals = self.rest.cost[lane] + found.cost, self.rest.freedom[lane] + found.freedom
-            score = deviance(*totals, self.most[self.trial[lane]])
-        found = trees.take(found, np.lexsort((score + found.surprise, lane)))
-        rank = np.arange(len(lane)) - found.lane.searchsorted(found.lane)
-        return trees.take(
-            found, (rank < _SHORTLIST) | (found.aside.sum(axis=1) <= 1) | found.current
-        )
-
-    def _faulty_score(self, cost: Array, freedom: Array) -> Array:
-        lanes, weight = np.arange(len(cost)), self.alone.problem.weight
-        gross = self.setting.mixture.gross[self.trial][:, self.term]
-        most = (weight * gross**2).sum(axis=1) / self.present.sum(axis=1)
-        own = deviance(cost, freedom, np.maximum(most, 1))
-        return np.asarray(
-            self._weigh(lanes, self.rest).total_deviance + own - 2 * np.log(_FAULTY_ODDS)
-        )
-
-    def _values(self, lane: Array) -> Array:
-        return self.setting.shared[self.trial[lane], : self.border.count]
-
-    def _weigh(self, lane: Array, summary: Summary) -> Hypotheses:
-        trial = self.trial[lane]
-        sigma = (self.model.sigma * np.sqrt(self.setting.factors))[trial]
-        most = None if self.most is None else self.most[trial]
-        return self.shared.take(trial).weigh(summary, self._values(lane), sigma, most)
-
-    def _spread(self, copies: CutOut, lane: Array, state: Array) -> Spread:
-        stretch = self.model.stretch(self.setting)[self.trial[lane]][:, self.shared.term]
-        stretch[~self.on_its_own[lane]] = np.inf
-        return in_shared_units(spread(copies.problem, state, self.border), stretch)
-
-    def _volume(self, copies: CutOut, found: Spread) -> tuple[Array, Array]:
-        """ln det and the trace of each covariance. Along a direction that the readings hold only
-        to second order, the variance is about a link times the least standard deviation."""
-        problem = copies.problem
-        axes = int(problem.layout.free[0].sum()) - problem.held_axes
-        variances = np.linalg.eigvalsh(found.covariance[:, 0])[:, -axes:].clip(1e-300)
-        variances = np.minimum(variances, 2 * problem.size * np.sqrt(variances[:, :1]))
-        return np.log(variances).sum(axis=1), variances.sum(axis=1)
+        best, aside, others = Weighing(
+            model, fit, alone._replace(problem=loosened), trials, nodes
+        ).run()
+        trees.put(choice, (trials, nodes), best)
+        lane, slot = np.nonzero(aside)
+        flagged[trials[lane], alone.rows[lane, slot], own_end[lane, slot]] = True
+        modes.append(others)
+    return choice, flagged, Modes.joined(*modes)

@@ -18,10 +18,11 @@ class Modes(NamedTuple):
     gap: Array  # (modes, d) from the position that is reported
     excess: Array  # -2 ln of its odds against that one
     spread: Array  # its variance over that one's
+    same_readings: Array  # whether it has the same outliers as that one
 
     @classmethod
     def none(cls, dim: int) -> "Modes":
-        return cls(*np.empty((2, 0), int), np.empty((0, dim)), *np.empty((2, 0)))
+        return cls(*np.empty((2, 0), int), np.empty((0, dim)), *np.empty((2, 0)), np.empty(0, bool))
 
     @classmethod
     def joined(cls, *lists: "Modes") -> "Modes":
@@ -64,4 +65,5 @@ class Rivals(NamedTuple):
 
     def as_modes(self, here: Array) -> Modes:
         at = np.nonzero(self.excess < AS_GOOD)
-        return Modes(*at, self.position[at] - here[at], self.excess[at], np.ones(len(at[0])))
+        ones = np.ones(len(at[0]))
+        return Modes(*at, self.position[at] - here[at], self.excess[at], ones, ones > 0)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.device.fix import AS_GOOD
 from locmds.errors import InputError
 from locmds.models.kinds import KINDS
+from locmds.models.odds import AS_GOOD
 from locmds.simulation.deployment import Site, deploy
 from locmds.simulation.links import crosses_wall
 from locmds.simulation.scenario import Nodes, Scenario

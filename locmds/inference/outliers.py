@@ -1,0 +1,84 @@
+"""Fit the noise of trials whose residuals reject a Gaussian."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.models.losses import Capped, Loss
+from locmds.noise.fit import Fit, refit
+from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.robust import BEST_THIRD, in_sigmas, unbent, under_fixed_loss
+from locmds.noise.variance import robust_factors
+from locmds.numerics import trees
+from locmds.numerics.levenberg import Minimum
+from locmds.problem.minimise import minimise
+from locmds.problem.problem import Problem
+from locmds.search.explanations import MOST_READINGS, explain
+from locmds.search.groups import mirror_groups
+from locmds.search.loop import search
+from locmds.search.modes import Modes
+from locmds.search.nodes import move_nodes
+
+_ROUNDS = 4  # of explanations: neighbours take turns, and each round refits the noise
+
+
+def fit_fixed_loss(model: NoiseModel, fit: Fit, loss: Loss) -> None:
+    """Refit every trial, under a loss that the user chose."""
+    setting = fit.setting
+    problem, found = under_fixed_loss(model.core(setting), setting.state, model.fitted, loss)
+    refit(model, fit, np.arange(len(setting.state)), _trusting(setting, problem, found))
+
+
+def fit_mixture(
+    batch: Batch, model: NoiseModel, fit: Fit, dirty: Array, state: Array, ready: Array
+) -> None:
+    """Refit the `dirty` trials, from a state that outliers have bent unless it is `ready`."""
+    fit.setting.robust[:] = dirty
+    # Lone nodes with few readings need no start, since all their explanations will be tried.
+    layout = model.given.layout
+    lone = np.bincount(layout.node_part + 1)[1:].max(initial=0) <= 1
+    few = lone & (np.count_nonzero(model.given.weight, axis=1) <= MOST_READINGS)
+    for bent in (False, True):
+        if len(trials := np.flatnonzero(dirty & ~few & (ready != bent))):
+            setting = trees.take(fit.setting, trials)._replace(state=state[trials])
+            refit(
+                model,
+                fit,
+                trials,
+                _first_guess(batch.take(trials), model.take(trials), setting, bent),
+            )
+
+
+def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
+    """Give each node with few readings its best explanation, and return the others."""
+    lists = [Modes.none(model.given.layout.dim)]
+    for rounds_left in reversed(range(_ROUNDS)):
+        if not len(trials):
+            break
+        setting, changed, modes = explain(model.take(trials), trees.take(fit.setting, trials))
+        last = ~changed[modes.trial] | (rounds_left == 0)
+        lists.append(trees.take(modes._replace(trial=trials[modes.trial]), last))
+        trials = trials[changed]
+        refit(model, fit, trials, trees.take(setting, changed))
+    return Modes.joined(*lists)
+
+
+def _first_guess(batch: Batch, model: NoiseModel, setting: Setting, bent: bool) -> Setting:
+    setting = setting._replace(shared=setting.shared * model.shared.required)
+    core = model.core(setting)
+    state = unbent(core, setting.state, model.fitted) if bent else setting.state
+    capped = replace(in_sigmas(core, state, model.fitted, quantile=BEST_THIRD), loss=Capped())
+    found = minimise(capped, state)
+    if bent:
+        found = search(batch, capped, found, [move_nodes, mirror_groups])[0]
+    factors = setting.factors * robust_factors(core, found.state, BEST_THIRD)
+    factors = np.where(model.fitted, np.clip(factors, model.least, model.most), 1.0)
+    return _trusting(setting._replace(factors=factors), capped, found)
+
+
+def _trusting(setting: Setting, problem: Problem, found: Minimum) -> Setting:
+    """The setting that trusts each reading as far as the problem's loss does at its minimum."""
+    share = problem.under_loss(problem.chords(found.state))[1] * np.ones(problem.weight.shape)
+    return setting._replace(state=found.state, beliefs=setting.beliefs._replace(inlier=share))
