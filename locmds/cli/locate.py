@@ -174,8 +174,8 @@ def _score_and_plot(
 
     from locmds.core.convert import to_batch
     from locmds.io.places import truth_for
+    from locmds.simulation.scores import aligned, report
     from locmds.solvers.geographic import LocalFrame
-    from locmds.study.scores import aligned, report
 
     in_metres = (
         LocalFrame(network.known[network.is_anchor]).flat if network.geographic else np.asarray

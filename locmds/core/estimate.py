@@ -43,14 +43,15 @@ class Estimates:
             getattr(self, name)[trials] = getattr(other, name)
 
     @classmethod
-    def bare(cls, positions: Array) -> "Estimates":
-        """Positions about which nothing else is known yet."""
+    def bare(cls, positions: Array, converged: Array | None = None) -> "Estimates":
+        """Positions about which nothing else is known yet, but in which trials they converged."""
         shape, dim = positions.shape[:2], positions.shape[2]
         covariance, other, heading, variance = (
             np.full((*shape, *more), np.nan) for more in ((dim, dim), (dim,), (), ())
         )
         status = np.full(shape, Status.UNDERDETERMINED.code, np.int8)
-        return cls(positions, covariance, status, other, heading, variance, np.ones(shape, bool))
+        done = np.ones(shape, bool) & (True if converged is None else converged[:, None])
+        return cls(positions, covariance, status, other, heading, variance, done)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,10 @@ _SUSPECT, _CONTRADICTED = 1e-3, 1e-4  # the chance of a trial's chi-square, and 
 
 def contradicted(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
     """(trials, n). Ranges that fit their stated noise need no closer look."""
-    suspect = np.ones(batch.trials, bool)
+    suspect: Array = np.ones(batch.trials, bool)
     if not model.fitted.any() and "range" in batch.readings:
         limit = chi_square_limit(spare_rows(model.given), _SUSPECT)
-        suspect = (fit.assessment.spread.cost[:, :-1] > limit).any(axis=1)
-        suspect |= fit.setting.corrected
+        suspect = fit.setting.corrected | (fit.assessment.spread.cost[:, :-1] > limit).any(axis=1)
     found = fit.setting.faulty.copy()
     if len(trials := np.flatnonzero(suspect)):
         found[trials] |= _looked_at(batch, model.take(trials), trees.take(fit.setting, trials))

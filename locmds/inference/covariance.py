@@ -42,11 +42,10 @@ def hangs_on_the_path_loss(model: NoiseModel, problem: Problem, state: Array) ->
     """The nodes (trials, n) that move with a part of the path loss that no reading shows."""
     required, layout = model.shared.required, problem.layout
     hanging = np.zeros((len(state), layout.nodes), bool)
-    trials = (
-        np.flatnonzero(spare_rows(problem).sum(axis=1) < required.sum()) if required.any() else []
-    )
-    if len(trials):
-        generic, shaken = _generic(problem.take(np.array(trials)), state[trials])
+    if not required.any():
+        return hanging
+    if len(trials := np.flatnonzero(spare_rows(problem).sum(axis=1) < required.sum())):
+        generic, shaken = _generic(problem.take(trials), state[trials])
         found = spread(generic, shaken, model.shared.border)
         information = found.border_information[:, required][:, :, required]
         moment = np.linalg.inv(information + np.eye(required.sum()) / _FREE)

@@ -17,6 +17,7 @@ from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
 from locmds.noise.variance import SOME_FREEDOM
 from locmds.problem.build import path_loss_guess, spans
+from locmds.problem.spread import spare_rows
 
 _STATUS_MEANINGS = {
     Status.AMBIGUOUS: "another position fits about as well",
@@ -39,6 +40,8 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
         if name != "rss":
             shared = {f"{name} offset": offset, f"{name} scale": stretch[term] - 1}
             found |= {label: value for label, value in shared.items() if value}
+            continue
+        if spare_rows(model.given).sum() < model.shared.required.sum():
             continue
         if batch.path_loss.p0 is None:
             own = stretch[term] * clocks[0, model.given.layout.offset[span.start]]

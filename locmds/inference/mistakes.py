@@ -108,7 +108,7 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
     """The mean miss of the kind that fits worst. A node on a station or far off misses fully.
 
     A length's miss is a share of the link, but of no more than the site, since every node fits from
-    far enough away. A TDoA's is a share of the differences, since all fit if those are tiny.
+    far enough away. That of a TDoA or an angle is a share of their span, since tiny ones all fit.
     """
     lengths, size = problem.lengths(state)[0], problem.size[0, 0]
     anchors = batch.known[0, batch.is_anchor]
@@ -119,7 +119,9 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
         scale = np.minimum(np.maximum(lengths[span], _SHORTEST * size), site or np.inf)
         if readings.clock is not None:
             scale = np.minimum(scale, np.ptp(readings.value) + 1e-300)
-        misses = residuals[span] / (1 if KINDS[name].model.angular else scale)
+        if KINDS[name].model.angular:
+            scale = np.minimum(np.ptp(readings.value), 1) or 1
+        misses = residuals[span] / scale
         misses = np.where(absurd[span], 1, np.minimum(misses, 1))
         if KINDS[name].unit != "decibels":
             worst = max(worst, np.minimum(misses, np.quantile(misses, _SPOILED)).mean())

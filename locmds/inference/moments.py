@@ -42,7 +42,9 @@ def second_moments(
         bent = np.flatnonzero(((rise < 1 / _NOT_GAUSSIAN) | (rise > _NOT_GAUSSIAN)).any(axis=1))
         alone, root = alone.take(bent), root[bent]
         # The second pass also samples where the first found the mass.
-        moment = _sampled_moment(alone, _root(root.mT @ root + _sampled_moment(alone, _WIDER * root)))
+        moment = _sampled_moment(
+            alone, _root(root.mT @ root + _sampled_moment(alone, _WIDER * root))
+        )
         at, axes = (trial[alone.chosen], node[alone.chosen]), np.flatnonzero(free)
         block = at[0][:, None, None], at[1][:, None, None], axes[:, None], axes
         covariance[block], sampled[at] = through_others[bent] + moment, True

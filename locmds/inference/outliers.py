@@ -8,14 +8,14 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.models.losses import Capped, Loss
 from locmds.noise.fit import Fit, refit
-from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.model import MOST_READINGS, NoiseModel, Setting
 from locmds.noise.robust import BEST_THIRD, in_sigmas, unbent, under_fixed_loss
 from locmds.noise.variance import robust_factors
 from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
-from locmds.search.explanations import MOST_READINGS, explain
+from locmds.search.explanations import explain
 from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
 from locmds.search.modes import Modes
@@ -75,7 +75,9 @@ def _first_guess(batch: Batch, model: NoiseModel, setting: Setting, bent: bool) 
         found = search(batch, capped, found, [move_nodes, mirror_groups])[0]
     factors = setting.factors * robust_factors(core, found.state, BEST_THIRD)
     factors = np.where(model.fitted, np.clip(factors, model.least, model.most), 1.0)
-    return _trusting(setting._replace(factors=factors), capped, found)
+    setting = _trusting(setting._replace(factors=factors), capped, found)
+    np.rint(setting.beliefs.inlier, out=setting.beliefs.inlier, where=model.at_few_readings)
+    return setting
 
 
 def _trusting(setting: Setting, problem: Problem, found: Minimum) -> Setting:

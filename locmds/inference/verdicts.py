@@ -18,7 +18,8 @@ from locmds.noise.variance import widening
 from locmds.numerics.procrustes import procrustes
 from locmds.problem.build import heading_nodes
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
-from locmds.problem.spread import spread
+from locmds.problem.problem import Problem
+from locmds.problem.spread import Spread, spread
 from locmds.search.modes import Modes
 from locmds.starts.traits import traits_of
 
@@ -94,8 +95,11 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     wider = problem if most is None else replace(problem, weight=problem.weight / scale[:, None])
     covariance, sampled = second_moments(wider, state, covariance, found.dilution, vouched)
     odds[sampled[modes.trial, modes.node] & modes.same_readings] = 0  # the sample has those
-    covariance += through_the_border(
-        problem, found.moves, assessed.shared_moment * widened[:, None, None]
+    covariance += _from_shared_errors(
+        problem,
+        found,
+        assessed.shared_moment * widened[:, None, None],
+        covariance / scale[:, None, None, None],
     )
     covariance = _with_modes(covariance, modes, odds)
 
@@ -123,6 +127,14 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         np.append(setting.converged, np.ones((batch.trials, 1), bool), axis=1)[:, layout.node_part],
         Solution(batch, model, fit),
     )
+
+
+def _from_shared_errors(problem: Problem, found: Spread, moment: Array, covariance: Array) -> Array:
+    """A node moves with a shared error in proportion to its covariance. So where curvature holds it
+    better than H says, it moves that much less."""
+    linear, real = (np.einsum("tnaa->tn", blocks) for blocks in (found.covariance, covariance))
+    response = np.minimum(real / (linear + 1e-300), 1)[:, :, None, None]
+    return np.asarray(through_the_border(problem, found.moves, moment) * response**2)
 
 
 def _weigh(

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.embedding import dissimilarities as forms
 from locmds.errors import InputError, suggestion
 from locmds.io.tables import Sheet, Table, from_cell, is_comment, is_gap, is_number, read_sheet
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.limits import check_memory
+from locmds.mds import dissimilarities as forms
 from locmds.mds.dissimilarities import Dissimilarities
 from locmds.mds.result import Embedding
 

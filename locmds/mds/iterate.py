@@ -43,7 +43,8 @@ def best_of(data: Stress, start: Array, free: Array, schedule: Schedule) -> tupl
             kept, np.linspace(0, 1, count)[:, None, None], 1
         )
         starts = np.where(free, np.where(kept, start, start.mean(axis=0)) + scatter, start)
-        ends, stress, taken = smacof(data, starts, free, 1e-6, min(schedule.steps // 2, 250), 1e-12)
+        ends, stress, each = smacof(data, starts, free, 1e-6, min(schedule.steps // 2, 250), 1e-12)
+        taken = int(each.max())
         start = ends[np.argmax(stress <= stress.min() * (1 + 1e-5) + 1e-11 * data.total)]
     ends, _, more = smacof(data, start[None], free, tolerance, schedule.steps - taken, floor)
-    return ends[0], taken + more
+    return ends[0], taken + int(more[0])

@@ -20,8 +20,8 @@ class Stress(Protocol):
 
 def smacof(
     data: Stress, start: Array, free: Array, tolerance: float, steps: int, floor: float = 1e-28
-) -> tuple[Array, Array, int]:
-    """Positions (trials, n, d), their stress and the steps taken.
+) -> tuple[Array, Array, Array]:
+    """Positions (trials, n, d), their stress and the steps that each took.
 
     Only the coordinates marked in `free` (n, d) move from the start. It stops when steps gain less
     than `tolerance` of the stress plus `floor` of the data's total.

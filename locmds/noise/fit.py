@@ -6,7 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.noise.mixture import Beliefs
-from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.model import FAINT, NoiseModel, Setting
 from locmds.noise.shared import Hypotheses, Summary
 from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors, widening
 from locmds.numerics import trees
@@ -77,14 +77,16 @@ def resolved(problem: Problem, setting: Setting) -> Setting:
 def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     layout, fitted, inlier = problem.layout, model.fitted, setting.beliefs.inlier
     robust = setting.robust.any()
-    by_row = robust or fitted.any()
+    by_row = bool(robust or fitted.any())
     found = spread(problem, setting.state, model.shared.border, leverage=by_row)
     found = in_shared_units(found, model.stretch(setting)[:, model.shared.term])
     costs, freedom, share = np.zeros((3, *model.sigma.shape))
     if by_row:
         counted = model.present * inlier
         at_the_mean = model.law(setting).as_gaussian(setting.beliefs.wide)[2] if robust else 0
-        costs = layout.sum_by_term(problem.costs(setting.state) + counted * at_the_mean)
+        costs = layout.sum_by_term(
+            (problem.costs(setting.state) + counted * at_the_mean) * (inlier > FAINT)
+        )
         freedom = layout.sum_by_term(counted * (1 - found.leverage))
         share = layout.sum_by_term(counted * found.leverage)
         share /= share.sum(axis=1, keepdims=True) + 1e-300
@@ -171,8 +173,7 @@ def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     new = model.law(setting).expect(*residuals)
     # Half steps: two readings that contradict each other would else be dropped together.
     inlier, wide = ((old + fresh) / 2 for old, fresh in zip(setting.beliefs, new, strict=True))
-    chosen = setting.explained[:, layout.links].any(axis=2)
-    beliefs = Beliefs(np.where(chosen, setting.beliefs.inlier, inlier), wide)
+    beliefs = Beliefs(np.where(model.at_few_readings, setting.beliefs.inlier, inlier), wide)
     counted = model.present & ~setting.faulty[:, layout.links].any(axis=2)
     mixture = setting.mixture.maximise(layout, model.precision, beliefs, counted, *residuals)
     return setting._replace(factors=factors, shared=shared, mixture=mixture, beliefs=beliefs)

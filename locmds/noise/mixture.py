@@ -21,7 +21,8 @@ _WIDE, _WIDE_WEIGHT = 0.25, 4.0
 _DELAY, _EXTRA, _SHAPE_WEIGHT = 3.0, 3.0, 1.0
 _FEWEST_FOR_WIDE = 20  # readings: with fewer it cannot be told from a larger sigma
 _MOST_WIDE, _MOST_OUTLIERS = 0.6, 0.5  # or they would take the place of the core
-_LEAST_DELAY, _LEAST_EXTRA = 1.0, 1.0
+# The wide part stays apart from the core, and short of the outliers.
+_LEAST_DELAY, _MOST_DELAY, _LEAST_EXTRA, _MOST_EXTRA = 1.0, 6.0, 1.0, 36.0
 
 
 class Beliefs(NamedTuple):
@@ -116,8 +117,8 @@ class Mixture(NamedTuple):
             lateness,
             self.gross,
             np.minimum(share, _MOST_WIDE),
-            np.maximum(delay, _LEAST_DELAY) * (self.late > 0),
-            np.maximum(extra, np.where(self.late > 0, _LEAST_EXTRA, _EXTRA)),
+            np.clip(delay, _LEAST_DELAY, _MOST_DELAY) * (self.late > 0),
+            np.clip(extra, np.where(self.late > 0, _LEAST_EXTRA, _EXTRA), _MOST_EXTRA),
         )
 
 

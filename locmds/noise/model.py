@@ -17,6 +17,9 @@ from locmds.problem.problem import Problem
 
 FAINT = 1e-9  # the weight of an outlier: nothing beside other readings, yet it holds a lost node
 SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
+# A node with more readings has the redundancy to judge them one by one; see search/weighing.py.
+MOST_READINGS = 13
+_WILD = 10.0  # typical links: a longer reading is fainter still, or it would pull even so
 _FINEST_SIGMA = 1e-8  # of a kind's unit: below this, residuals are the minimiser's own
 _GROSS_SIGMAS = 2.0  # the scale of gross outliers, over a kind's largest sigma
 
@@ -31,7 +34,6 @@ class Setting(NamedTuple):
     robust: Array  # (trials,): whether the mixture is fitted
     mixture: Mixture
     beliefs: Beliefs
-    explained: Array  # (trials, n): nodes whose outliers were chosen as a set, not one by one
     faulty: Array  # (trials, n): nodes whose readings fit no position, and count for no other
 
     @property
@@ -89,6 +91,18 @@ class NoiseModel:
         typical = self.sigma[:, self.given.layout.term_of] ** -2
         return np.where(self.present, self.given.weight / typical, 1)
 
+    @cached_property
+    def few_readings(self) -> Array:
+        """(trials, n): the nodes whose outliers are chosen as a set."""
+        layout = self.given.layout
+        degree = layout.count_at_nodes(self.present)
+        return np.asarray(layout.movable & (degree > 0) & (degree <= MOST_READINGS))
+
+    @cached_property
+    def at_few_readings(self) -> Array:
+        """(trials, m): their rows."""
+        return np.asarray(self.few_readings[:, self.given.layout.links].any(axis=2))
+
     def law(self, setting: Setting) -> Mixture:
         """Each reading's own."""
         return setting.mixture.by_row(self.given.layout, self.precision)
@@ -105,7 +119,7 @@ class NoiseModel:
             np.zeros(count, bool),
             Mixture.prior(gross, self.can_be_late, layout.sum_by_term(self.present)),
             Beliefs(np.ones(self.present.shape), np.zeros(self.present.shape)),
-            *np.zeros((2, count, layout.nodes), bool),
+            np.zeros((count, layout.nodes), bool),
         )
 
     def stretch(self, setting: Setting) -> Array:
@@ -143,7 +157,9 @@ class NoiseModel:
             return given
         own = setting if len(trials) == len(given.weight) else trees.take(setting, trials)
         problem = self.take(trials).inliers(own)
-        weight = problem.weight * np.maximum(own.beliefs.inlier, FAINT)
+        wildness = np.maximum(np.abs(problem.target[:, :, 0]) / (_WILD * problem.size), 1)
+        least = FAINT / np.where(given.layout.metric, wildness**2, 1)
+        weight = problem.weight * np.maximum(own.beliefs.inlier, least)
         if own is setting:
             return replace(problem, weight=weight)
         whole = replace(given, target=given.target.copy(), weight=given.weight.copy())

@@ -19,7 +19,7 @@ from locmds.problem.spread import spare_rows
 # higher for few readings: there a small outlier matters, and a closer look is cheap.
 _FALSE_ALARM, _FALSE_ALARM_IF_FEW = 2e-5, 0.01
 _FEW = 20  # spare readings: too few to show the shape of their own noise
-_MOMENT_ALARM = 3.5  # standard errors of a skewness or a kurtosis
+_MOMENT_ALARM = 3.0  # standard errors of a skewness or a kurtosis
 _ROUGH = 0.04  # of the largest variance: outliers may be so many that they pass for noise
 _CHECKED = 0.05  # the least redundancy at which a reading's own residual says anything
 
@@ -43,9 +43,9 @@ def chi_square_limit(freedom: Array, chance: Array | float) -> Array:
 def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     """Whether each trial (trials,) may have outliers."""
     problem, (setting, found) = model.problem(fit.setting), fit
+    # Late readings can pass for a shared error: if they are few, or if the sigma can widen too.
+    corrected = setting.shared[:, np.isin(model.shared.names, ("offset", "scale"))].any(axis=1)
     if not model.fitted.any():
-        # Among few readings, one outlier can pass for a shared error.
-        corrected = setting.shared[:, ~model.shared.required].any(axis=1)
         corrected &= found.summary.freedom < _FEW
         spare, cost = spare_rows(problem), found.spread.cost[:, :-1]
         chance = np.where(spare < _FEW, _FALSE_ALARM_IF_FEW, _FALSE_ALARM) / spare.shape[1]
@@ -61,7 +61,10 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     layout, (misses, doubt, variance) = problem.layout, left_out(model, fit, problem)
     checked = model.present & (variance > _CHECKED * (variance + doubt))
     scores = checked * misses / np.sqrt(variance + doubt)
-    count, freedom = np.maximum(layout.sum_by_term(checked), 1), np.maximum(found.summary.freedom[:, None], 2)
+    count, freedom = (
+        np.maximum(layout.sum_by_term(checked), 1),
+        np.maximum(found.summary.freedom[:, None], 2),
+    )
     worst = np.stack([(scores[:, span] ** 2).max(axis=1) for span in layout.spans], axis=1)
     # The worst reading has widened the sigma that it is measured in.
     worst *= np.where(model.fitted, (freedom - 1) / np.maximum(freedom - worst, 1e-9), 1)
@@ -72,7 +75,7 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     rejected |= model.can_be_late & (setting.factors > _ROUGH * model.most)
     rejected |= (found.freedom.sum(axis=1, keepdims=True) < _FEW) & (found.cost > SOME_FREEDOM)
     noisy = ~model.fitted | (setting.factors > model.least)
-    return np.asarray((rejected & noisy).any(axis=1))
+    return np.asarray(((rejected | corrected[:, None]) & noisy).any(axis=1))
 
 
 def in_sigmas(

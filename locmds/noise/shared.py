@@ -101,7 +101,8 @@ class Shared:
             for name in KINDS[kind].shared
             if wanted.get(name, optional)
         ]
-        columns, names, terms, units = np.full((len(layout.links), 4), -1), [], [], []
+        columns, units = np.full((len(layout.links), 4), -1), []
+        names, terms = list[str](), list[int]()
         for name, term in sorted(effects, key=lambda effect: effect[0] in _BUSY):
             span = layout.spans[term]
             if name in _BUSY:
@@ -115,7 +116,9 @@ class Shared:
             names, terms = names + [name] * unit.shape[1], terms + [term] * unit.shape[1]
             units.append(unit)
         labels = np.array(names, str)
-        largest = np.where(labels == "offset", _LARGEST_OFFSET * batch.size, np.inf)
+        largest = np.where(
+            np.isin(labels, ("offset", "anchor offsets")), _LARGEST_OFFSET * batch.size, np.inf
+        )
         largest[:, labels == "scale"] = _LARGEST_SCALE
         return cls(
             Border(
@@ -134,7 +137,7 @@ class Shared:
 
     def common(self) -> "Shared":
         """Without the devices' variables."""
-        k = np.count_nonzero(~np.isin(self.names, list(_BUSY)))
+        k = sum(name not in _BUSY for name in self.names)
         border, names = Border(self.border.columns[:, :2].copy(), k), self.names[:k]
         return Shared(
             border, names, self.term[:k], *_hypotheses(names), self.unit[:, :k], self.largest[:, :k]

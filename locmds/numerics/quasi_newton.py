@@ -15,8 +15,8 @@ _MEMORY = 7
 
 def descend(
     evaluate: Evaluate, start: Array, tolerance: float, floor: float, steps: int
-) -> tuple[Array, Array, int]:
-    """A local minimum from each start (trials, size), its value, and the number of steps taken.
+) -> tuple[Array, Array, Array]:
+    """A local minimum from each start (trials, size), its value, and the steps that it took.
 
     The value never rises: a step that would raise it is dropped for a plain majorization step.
     A trial ends when two steps in a row gain less than `tolerance` times the value plus `floor`,
@@ -30,9 +30,9 @@ def descend(
     stride: Array = np.ones(len(x))
     scale: Array = np.ones(len(x))
     calm: Array = np.zeros(len(x), int)
-    taken = 0
-    while len(trials) and taken < steps:
-        taken += 1
+    taken = np.zeros(len(x), int)
+    while len(trials) and taken[trials[0]] < steps:
+        taken[trials] += 1
         move = -stride[:, None] * _direction(gradient, plain, history, scale)
         new_value, new_gradient, new_plain = evaluate(trials, x + move)
         gain = value - new_value

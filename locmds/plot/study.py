@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from locmds.arrays import Array
 from locmds.plot.style import series, styled
-from locmds.study.scores import Distribution
+from locmds.simulation.scores import Distribution
 
 _MOST_PANELS = 12
 _NAMES = {

@@ -25,7 +25,7 @@ class Border(NamedTuple):
     as for a scale, and for its others one."""
 
     columns: Array  # (m, q), or -1
-    count: int
+    size: int
 
 
 class Tile(NamedTuple):
@@ -67,7 +67,7 @@ def assemble(
     it is the Fisher information, in which the readings' values have no part.
     """
     lanes, near = len(trials), geometry.NEAR * rows.size[trials, 0]
-    tile = Tile.zeros(layout, border.count if border else 0, lanes)
+    tile = Tile.zeros(layout, border.size if border else 0, lanes)
     data = rows.target, rows.weight, _NONE if rows.spring is None else rows.spring
     shared = border.columns if border else np.empty((0, 0), np.int64)
     for term, block, span in zip(layout.terms, layout.blocks, layout.spans, strict=True):
@@ -76,9 +76,10 @@ def assemble(
             target = rows.target[trials, span].T
             linear = _linearised(term.model, target, at, block.entries, layout.dim, near)
         work = np.zeros((block.entries.shape[1], lanes)), np.zeros((11, lanes))
-        place: tuple[Any, ...] = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
+        place = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
         state = trials.view(np.uintp), at, near, _NONE if newton is None else newton
-        _add_rows(*place, shared, *data, linear, *state, *tile, *work)
+        inputs: tuple[Any, ...] = (*place, shared, *data, linear, *state, *tile, *work)
+        _add_rows(*inputs)
     return tile
 
 

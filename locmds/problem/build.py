@@ -1,7 +1,6 @@
 """From a batch of readings to a least-squares problem, and from positions to its state."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -135,7 +134,7 @@ def likelihood(batch: Batch) -> Problem:
             value = _log_distances(batch) if name == "rss" else readings.value
             np.copyto(target[:, span, 0], value, where=readings.present)
     weights = list(first_weights(batch).values())
-    data: Any = layout, target, np.hstack(weights) if weights[1:] else weights[0], batch.size
+    data = layout, target, np.hstack(weights) if weights[1:] else weights[0], batch.size
     problem = Problem(*data, bounds=batch.bounds)
     if batch.surface:
         problem = SurfaceProblem(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class Problem:
 
     def take(self, trials: Array) -> Self:
         arrays = {name: getattr(self, name) for name in _BY_TRIAL}
-        return replace(self, **{name: a[trials] for name, a in arrays.items() if a is not None})
+        taken: dict[str, Any] = {name: a[trials] for name, a in arrays.items() if a is not None}
+        return replace(self, **taken)
 
     def like(self, layout: Layout, target: Array, weight: Array, size: Array) -> Self:
         """Other readings in the same space."""

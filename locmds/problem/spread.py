@@ -27,7 +27,7 @@ class Spread(NamedTuple):
 def spread(
     problem: Problem, state: Array, border: Border | None = None, leverage: bool = False
 ) -> Spread:
-    layout, count, shared = problem.layout, len(state), border.count if border else 0
+    layout, count, shared = problem.layout, len(state), border.size if border else 0
     size, blocks = len(layout.unknowns), layout.node_slots.size
     slots = np.append(layout.node_slots, layout.entry_slots[layout.free.size :])
     wanted = np.append(slots, np.arange(layout.slot_count)) if leverage else slots

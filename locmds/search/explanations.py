@@ -6,14 +6,13 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.noise.fit import Fit, assess, left_out, resolved
-from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.model import MOST_READINGS, NoiseModel, Setting
 from locmds.numerics import trees
 from locmds.problem.cut_out import cut_out
 from locmds.problem.spread import own_unknowns
 from locmds.search.loop import best_among_neighbours
 from locmds.search.modes import Modes
 from locmds.search.weighing import COPIES, Choice, Weighing
-from locmds.search.weighing import MOST_READINGS as MOST_READINGS
 
 _DOUBTED = 0.05  # the chance of being an outlier that makes a reading's nodes worth a closer look
 
@@ -25,14 +24,10 @@ def explain(model: NoiseModel, setting: Setting) -> tuple[Setting, Array, Modes]
     setting = setting._replace(shared=setting.shared * (model.shared.required | ~few))
     problem = model.problem(setting)
     setting = resolved(problem, setting)
-    fit, degree = (
-        Fit(setting, assess(model, setting, problem)),
-        layout.count_at_nodes(model.present),
-    )
+    fit = Fit(setting, assess(model, setting, problem))
     believed = model.law(setting).expect(*left_out(model, fit, problem)).inlier
     doubted = model.present & (np.minimum(believed, setting.beliefs.inlier) < 1 - _DOUBTED)
-    chosen = layout.movable & (degree > 0) & (degree <= MOST_READINGS)
-    chosen &= few | (layout.count_at_nodes(doubted) > 0)
+    chosen = model.few_readings & (few | (layout.count_at_nodes(doubted) > 0))
 
     choice, flagged, modes = _weigh(model, fit, *np.nonzero(chosen))
     moving, here = best_among_neighbours(problem, choice.merit), layout.positions(setting.state)
@@ -42,18 +37,16 @@ def explain(model: NoiseModel, setting: Setting) -> tuple[Setting, Array, Modes]
     lead[waiting] = (choice.position - here)[waiting]
     modes = Modes.joined(
         modes._replace(gap=modes.gap + lead[modes.trial, modes.node]),
-        Modes(*waiting, lead[waiting], choice.merit[waiting], ones, ones == 0),
+        Modes(waiting[0], waiting[1], lead[waiting], choice.merit[waiting], ones, ones == 0),
     )
 
-    explained, faulty = setting.explained | chosen, np.where(moving, choice.faulty, setting.faulty)
-    before, at_mover = setting.beliefs.inlier, moving[:, layout.links]
-    inlier = np.where(explained[:, layout.links].any(axis=2), np.rint(before), before)
-    inlier = np.where(at_mover.any(axis=2), ~(flagged & at_mover).any(axis=2), inlier)
+    faulty, at_mover = np.where(moving, choice.faulty, setting.faulty), moving[:, layout.links]
+    kept = ~(flagged & at_mover).any(axis=2)
+    inlier = np.where(at_mover.any(axis=2), kept, setting.beliefs.inlier)
     inlier[faulty[:, layout.links].any(axis=2)] = 0
     here[moving] = choice.position[moving]
-    changed = moving.any(axis=1) | (np.abs(inlier - before) > _DOUBTED).any(axis=1)
     beliefs = setting.beliefs._replace(inlier=inlier)
-    return setting._replace(beliefs=beliefs, explained=explained, faulty=faulty), changed, modes
+    return setting._replace(beliefs=beliefs, faulty=faulty), np.any(moving, axis=1), modes
 
 
 def _has_few(model: NoiseModel) -> Array:

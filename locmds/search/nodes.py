@@ -44,7 +44,8 @@ def move_nodes(search: Search) -> Iterator[Proposal]:
             if everywhere:
                 starts += [*scattered_starts(alone), *_second_roots(alone)]
             there[at], excess[at] = _best_other(alone, starts)
-    at = np.nonzero(np.isfinite(excess))
+    trial, node = np.nonzero(np.isfinite(excess))
+    at = trial, node
     search.rivals.offer(*at, positions[at], there[at], excess[at])
     tied = np.where(np.abs(excess) < AS_GOOD, np.arange(layout.nodes), -1)
     merit = excess + search.spacing.penalty(problem, search.state, there, tied)
@@ -85,10 +86,11 @@ def descend(alone: CutOut, start: Array) -> tuple[Array, Array]:
 
 
 def is_spurious(alone: CutOut, state: Array) -> Array:
-    """Whether each node has run away, or sits on a station, where any bearing fits."""
+    """Whether each node has run away, or has only bearings and sits where any one fits."""
     problem = alone.problem
     lengths, present = problem.lengths(state) / problem.size, problem.weight > 0
-    on_station = (present & problem.layout.angular & (lengths < ON_STATION)).any(axis=1)
+    sighted = (problem.layout.angular | ~present).all(axis=1)
+    on_station = sighted & (present & (lengths < ON_STATION)).any(axis=1)
     return np.asarray(on_station | ((lengths > RUNAWAY) | ~present).all(axis=1))
 
 

@@ -21,7 +21,7 @@ from locmds.arrays import Array
 from locmds.models.odds import AS_GOOD
 from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.mixture import Mixture
-from locmds.noise.model import NoiseModel
+from locmds.noise.model import MOST_READINGS, NoiseModel
 from locmds.noise.shared import Hypotheses, Summary
 from locmds.noise.variance import SOME_FREEDOM, deviance, widening
 from locmds.numerics import trees
@@ -31,7 +31,6 @@ from locmds.search.mirrors import mirrors
 from locmds.search.modes import Modes
 from locmds.search.nodes import DISTINCT, descend, is_spurious, scattered_starts
 
-MOST_READINGS = 13  # with more, a node has the redundancy to judge them one by one
 _MOST_SETS, _MOST_OUTLIERS = 100, 3  # all pairs of 13 readings, or all triples of 8
 _SHORTLIST = 16  # explanations with several outliers that are weighed in full
 _FAULTY_ODDS = 2e-3
@@ -85,7 +84,7 @@ class Weighing:
         self.on_its_own = (ends * self.present).max(axis=1) <= 1
         self.most = headroom(model, fit.setting)
 
-        k, lanes = shared.border.count, np.arange(len(trial))
+        k, lanes = shared.border.size, np.arange(len(trial))
         now = alone._replace(
             problem=replace(alone.problem, weight=alone.problem.weight * self.inlier)
         )
@@ -113,7 +112,8 @@ class Weighing:
         summary = Summary(*(rest[lane] + part for rest, part in zip(self.rest, own, strict=True)))
         hypotheses = self._weigh(lane, summary)
         score = hypotheses.total_deviance + whole - volume + found.surprise
-        score[(found.freedom < 1) & found.aside.any(axis=1)] = np.inf
+        unchecked = (found.freedom < 1) & found.aside.any(axis=1)
+        score[unchecked | is_spurious(kept, found.state)] = np.inf
 
         chances, layout = hypotheses.chances, copies.problem.layout
         step = hypotheses.mean(chances, hypotheses.values) - self._values(lane)
@@ -219,7 +219,7 @@ class Weighing:
         )
 
     def _values(self, lane: Array) -> Array:
-        return self.setting.shared[self.trial[lane], : self.border.count]
+        return self.setting.shared[self.trial[lane], : self.border.size]
 
     def _weigh(self, lane: Array, summary: Summary) -> Hypotheses:
         trial = self.trial[lane]

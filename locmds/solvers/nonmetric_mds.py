@@ -7,6 +7,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
+from locmds.core.estimate import Estimates
 from locmds.errors import InputError
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.nonmetric import Ordinal, Ties
@@ -16,6 +17,10 @@ from locmds.problem.build import as_ranges
 from locmds.solvers.base import Solver
 from locmds.starts.classical import map_ranges, range_pairs
 
+# Shares of the stress, for the shape and then with the anchors; and of the data, if it is exact.
+_ROUGH, _TOLERANCE, _FLOOR = 1e-4, 1e-5, 1e-10
+_STEPS = 300
+
 
 @dataclass(frozen=True)
 class NonmetricMds(Solver):
@@ -24,6 +29,9 @@ class NonmetricMds(Solver):
     needs = (("range", "rss"),)
 
     def place(self, batch: Batch) -> Array:
+        return self.estimate(batch).positions
+
+    def estimate(self, batch: Batch) -> Estimates:
         from scipy.stats import rankdata
 
         if batch.is_anchor.sum() < 2:
@@ -39,9 +47,10 @@ class NonmetricMds(Solver):
         )
         order = Ordinal(range_pairs(loose), self.ties)
         shape = smacof(
-            order, map_ranges(loose, rough_coordinates), loose.unknown, 1e-4, 300, 1e-10
+            order, map_ranges(loose, rough_coordinates), loose.unknown, _ROUGH, _STEPS, _FLOOR
         )[0]
         linked = np.isin(np.arange(batch.nodes), ranges.links)[:, None]
         start = procrustes(shape, np.where(linked, batch.known, np.nan), scale=True).apply(shape)
         start = np.where(batch.unknown, start, batch.known)
-        return smacof(order, start, batch.unknown, 1e-5, 300, 1e-10)[0] + centre
+        positions, _, steps = smacof(order, start, batch.unknown, _TOLERANCE, _STEPS, _FLOOR)
+        return Estimates.bare(positions + centre, steps < _STEPS)

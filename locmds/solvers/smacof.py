@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.smacof import smacof
 from locmds.solvers.base import Solver
 from locmds.starts.classical import map_ranges, range_pairs
+
+_TOLERANCE, _STEPS = 1e-7, 2000  # of the stress: leaves a small part of a standard deviation
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,13 @@ class Smacof(Solver):
     needs = (("range", "rss"),)
 
     def place(self, batch: Batch) -> Array:
+        return self.estimate(batch).positions
+
+    def estimate(self, batch: Batch) -> Estimates:
         batch, centre = batch.centred()
         pairs = range_pairs(batch)
         if not self.weighted:
             pairs = replace(pairs, weight=(pairs.weight > 0).astype(float))
         start = map_ranges(batch, rough_coordinates)
-        return smacof(pairs, start, batch.unknown, tolerance=1e-7, steps=2000)[0] + centre
+        positions, _, steps = smacof(pairs, start, batch.unknown, _TOLERANCE, _STEPS)
+        return Estimates.bare(positions + centre, steps < _STEPS)

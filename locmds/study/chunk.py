@@ -13,9 +13,9 @@ from locmds.inference.bound import cramer_rao
 from locmds.inference.verdicts import judged_by
 from locmds.io.scenarios import Point
 from locmds.simulation.scene import Scene, draw
+from locmds.simulation.scores import Distribution, aligned, errors
 from locmds.solvers.base import Solver
 from locmds.solvers.ml import MaximumLikelihood
-from locmds.study.scores import Distribution, aligned, errors
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Outcome:
     estimates: Estimates
     failures: dict[int, str]  # by trial
     seconds: float
+    batch_error: str = ""  # of trials that failed together, though none fails alone
 
 
 @dataclass(frozen=True)
@@ -63,18 +64,24 @@ def solve_all(solvers: dict[str, Solver], batch: Batch) -> tuple[Estimates, dict
         else:
             raw = _attempt(solver.estimate, batch, solver.batched)
             judged = judged_by(reference.estimates, batch, raw.estimates)
-            outcomes[label] = Outcome(judged, reference.failures | raw.failures, raw.seconds)
+            outcomes[label] = Outcome(
+                judged,
+                reference.failures | raw.failures,
+                raw.seconds,
+                raw.batch_error or reference.batch_error,
+            )
     return reference.estimates, outcomes
 
 
 def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) -> Outcome:
     """Solve the batch at once if that works, and otherwise find out which trials fail."""
-    began, failures = time.perf_counter(), {}
+    began, failures, batch_error = time.perf_counter(), {}, ""
     if together and batch.trials > 1:
         try:
             return Outcome(solve(batch), {}, time.perf_counter() - began)
         except Exception as error:
             _pass_on_interrupt(error)
+            batch_error = f"{type(error).__name__}: {error}"
     whole = Estimates.bare(np.full(batch.known.shape, np.nan))
     for trial in range(batch.trials):
         try:
@@ -84,7 +91,7 @@ def _attempt(solve: Callable[[Batch], Estimates], batch: Batch, together: bool) 
             failures[trial] = f"{type(error).__name__}: {error}"
             continue
         whole.put(slice(trial, trial + 1), one)
-    return Outcome(whole, failures, time.perf_counter() - began)
+    return Outcome(whole, failures, time.perf_counter() - began, "" if failures else batch_error)
 
 
 def _pass_on_interrupt(error: BaseException | None) -> None:
@@ -102,7 +109,10 @@ def _score(scene: Scene, outcome: Outcome, bound: Array, first_trial: int) -> Sc
     error = errors(positions[:, sources], scene.positions[:, sources])
     scored = ~np.isnan(error)
     bound, count = np.where(scored, np.maximum(bound[:, sources], 0), np.nan), scored.sum(axis=1)
-    failed, message = np.zeros(batch.trials, np.int8), np.full(batch.trials, "", object)
+    failed, message = (
+        np.zeros(batch.trials, np.int8),
+        np.full(batch.trials, outcome.batch_error, object),
+    )
     failed[list(outcome.failures)], message[list(outcome.failures)] = (
         1,
         list(outcome.failures.values()),
@@ -119,5 +129,6 @@ def _score(scene: Scene, outcome: Outcome, bound: Array, first_trial: int) -> Sc
         "worst": np.fmax.reduce(error, axis=1),
         "crlb": np.sqrt(np.nansum(bound, axis=1) / divisor),
         "error": message,
+        "unconverged": (scored & ~found.converged[:, sources]).any(axis=1).astype(np.int8),
     }
     return Score(columns, Distribution.of(error), Distribution.of(np.sqrt(bound)), outcome.seconds)

@@ -15,9 +15,9 @@ from locmds.arrays import source_digest
 from locmds.errors import InputError
 from locmds.io.scenarios import Point
 from locmds.io.text import replacing
+from locmds.simulation.scores import Distribution
 from locmds.solvers.custom import Custom
 from locmds.study.chunk import Score
-from locmds.study.scores import Distribution
 
 _FOLDER = ".chunks"
 

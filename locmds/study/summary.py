@@ -1,6 +1,7 @@
 """A study's tables."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.io.scenarios import Point
 from locmds.simulation.scenario import Scenario
+from locmds.simulation.scores import Distribution
 from locmds.study.chunk import Score
-from locmds.study.scores import Distribution
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Study:
 
 
 def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, Tally]]) -> Study:
-    rows, tables, notes = [], [], []
+    rows, tables, notes = [], [], list[str]()
     for point, by_solver in zip(points, tallies, strict=True):
         swept = {key: _as_cell(value) for key, value in point.values.items()}
         for label, tally in by_solver.items():
@@ -57,13 +58,7 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
                 | _summary_row(table, tally)
                 | {"bound": _bound_label(point.scenario)}
             )
-            if table["failed"].any():
-                first = table["failed"].argmax()
-                where = "".join(f", {key} = {value}" for key, value in swept.items())
-                notes.append(
-                    f"{label} failed in {table['failed'].sum()} of {len(table['failed'])} trials"
-                    f"{where}; first in trial {first}: {table['error'][first]}"
-                )
+            notes += _troubles(label, table, swept)
     if any(not point.scenario.anchors.size for point in points):
         notes.append("Without anchors, estimates are scored after a rigid fit onto the truth.")
     if any("without" in row["bound"] for row in rows):
@@ -82,6 +77,21 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
         trials[name] = np.concatenate([table.pop(name) for table in tables])
     errors = [{label: tally.errors for label, tally in by_solver.items()} for by_solver in tallies]
     return Study(summary, trials, notes, scenario, points, errors)
+
+
+def _troubles(label: str, table: dict[str, Array], swept: dict[str, Any]) -> Iterator[str]:
+    where = "".join(f", {key} = {value}" for key, value in swept.items())
+    retried = (table["error"] != "") & (table["failed"] == 0)
+    for trouble, trials in {
+        "failed in": table["failed"],
+        "did not converge in": table["unconverged"],
+        "failed on a batch, and solved one at a time": retried,
+    }.items():
+        if trials.any():
+            first = trials.argmax()
+            cause = f": {table['error'][first]}" if table["error"][first] else "."
+            count = f"{trials.sum()} of {len(trials)} trials"
+            yield f"{label} {trouble} {count}{where}; first in trial {first}{cause}"
 
 
 def _summary_row(table: dict[str, Array], tally: Tally) -> dict[str, Any]:

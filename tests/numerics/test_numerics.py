@@ -7,7 +7,7 @@ from locmds.numerics.dense import DenseFactor
 from locmds.numerics.graphs import fill_by_shortest_paths
 from locmds.numerics.procrustes import procrustes
 from locmds.numerics.sparse import SparseFactor
-from locmds.study.scores import Distribution
+from locmds.simulation.scores import Distribution
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -5,6 +5,8 @@ import yaml
 from networks import ROOT, scenario
 
 import locmds
+from locmds.solvers import smacof
+from locmds.solvers.classical_mds import ClassicalMds
 
 
 def centre(network):
@@ -101,3 +103,24 @@ def test_shipped_scenario_runs(path):
     summary = locmds.run(yaml.safe_load(path.read_text("utf-8")) | {"trials": 4}).summary
     assert not summary["failed"].any()
     assert np.isfinite(summary["rmse"]).all()
+
+
+def test_a_batch_that_fails_where_no_single_trial_does_is_reported(monkeypatch):
+    def place(self, batch):
+        if batch.trials > 1:
+            raise MemoryError("too many")
+        return np.zeros(batch.known.shape)
+
+    monkeypatch.setattr(ClassicalMds, "place", place)
+    study = locmds.run(scenario(trials=5, solvers=["classical_mds"]))
+    assert not study.summary["failed"].any()
+    assert "on a batch" in study.notes[0]
+    assert "MemoryError: too many" in study.notes[0]
+
+
+def test_trials_that_did_not_converge_are_counted(monkeypatch):
+    assert not locmds.run(scenario(trials=5, solvers=["smacof", "ml"])).notes
+    monkeypatch.setattr(smacof, "_STEPS", 2)
+    study = locmds.run(scenario(trials=5, solvers=["smacof"]))
+    assert study.trials["unconverged"].all()
+    assert "smacof did not converge in 5 of 5" in study.notes[0]
