@@ -74,7 +74,7 @@ def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     scores = {cause: _misfit_if(batch, cause, kinds, convert) for cause, kinds, convert in _GUESSES}
     least, spare = min(scores.values()), spare_rows(model.given).sum()
     # Each spare reading fits this much better by luck with a chance of about least / now.
-    unlikely = (least / max(now, _FITS)) ** spare < _BY_CHANCE if spare else bad == sources
+    unlikely = min(least / max(now, _FITS), 1) ** spare < _BY_CHANCE if spare else bad == sources
     if not (least < _FITS and least < now / _FAR_BETTER and unlikely):
         return notes, False
     cause = next(cause for cause, score in scores.items() if score <= 2 * least + _NOTICEABLE / 10)

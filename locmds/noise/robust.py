@@ -44,7 +44,9 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     """Whether each trial (trials,) may have outliers."""
     problem, (setting, found) = model.problem(fit.setting), fit
     # Late readings can pass for a shared error: if they are few, or if the sigma can widen too.
-    corrected = setting.shared[:, np.isin(model.shared.names, ("offset", "scale"))].any(axis=1)
+    corrected: Array = np.any(
+        setting.shared[:, np.isin(model.shared.names, ("offset", "scale"))], axis=1
+    )
     if not model.fitted.any():
         corrected &= found.summary.freedom < _FEW
         spare, cost = spare_rows(problem), found.spread.cost[:, :-1]

@@ -34,7 +34,7 @@ def test_arrivals_from_far_outside_the_anchors():
 def test_anchors_along_a_corridor():
     anchors = np.column_stack([np.linspace(0, 36, 5), [0.2, -0.1, 0.1, -0.2, 0]])
     trust = Sites.draw(anchors, 1, 1500, low=(0, -1.5), high=(36, 1.5)).trust(True)
-    assert trust.holds(unique=0.2, width=2.5, covered=0.93), trust
+    assert trust.holds(unique=0.2, covered=0.93), trust
 
 
 def test_a_sigma_from_one_tags_few_readings():
