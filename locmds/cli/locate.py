@@ -44,6 +44,7 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
     "--out", type=OUTPUT, help="Positions as .csv or .geojson.  [default: standard output]"
 )
 @click.option("--residuals", type=OUTPUT, help="File for every reading's residual and weight.")
+@click.option("--devices", type=OUTPUT, help="File for each device's health.")
 @click.option("--truth", type=INPUT, help="True positions to score against.")
 @click.option("--plot", type=OUTPUT, help="File for a figure of the result.")
 @click.option(
@@ -82,6 +83,7 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
 @click.option("--z-min", type=Finite(), help="No node is lower.")
 @click.option("--z-max", type=Finite(), help="No node is higher.")
 @click.option("--inside", help="A WKT polygon that holds every node.")
+@click.option("--walls", type=INPUT, help="The floor plan: GeoJSON, WKT or DXF.")
 @click.option("--link-radius", type=POSITIVE, help="Nodes nearer than this always have a link.")
 @click.option(
     "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
@@ -99,6 +101,7 @@ def locate(
     nodes: Path | None,
     out: Path | None,
     residuals: Path | None,
+    devices: Path | None,
     truth: Path | None,
     plot: Path | None,
     solver: str,
@@ -121,9 +124,10 @@ def locate(
             nodes,
             truth,
             options.get("calibration"),
+            options.get("walls"),
             Path(options.get("surface", measurements)),
         ],
-        [out, residuals, plot],
+        [out, residuals, devices, plot],
     )
     check_figures(plot)
     announce_compiling()
@@ -156,6 +160,8 @@ def locate(
         write_table(out, table)
     if residuals:
         write_table(residuals, results.residuals_table(estimate, compass))
+    if devices:
+        write_table(devices, estimate.devices)
     counts = Counter(estimate.status)
     say(", ".join(f"{count} {status}" for status, count in counts.items()))
     for finding in estimate.findings:
@@ -196,5 +202,8 @@ def _score_and_plot(
             np.array([status.code for status in estimate.status]),
             to_batch(network).ends[:, :2],
         )
-        view = NetworkView(estimate.ids, positions, estimate.covariance, codes, other, links, truth)
+        walls = network.walls.lines if network.walls else ()
+        view = NetworkView(
+            estimate.ids, positions, estimate.covariance, codes, other, links, truth, walls
+        )
         save(plot_on(view, title, network.surface), plot)

@@ -8,12 +8,14 @@ from typing import Any
 import click
 
 from locmds import __version__
+from locmds.cli.calibrate import calibrate
 from locmds.cli.common import say
 from locmds.cli.embed import embed
-from locmds.cli.embedded import calibrate, export_c, plan, stream
+from locmds.cli.embedded import export_c, stream
 from locmds.cli.interrupts import ending_on_interrupt
 from locmds.cli.locate import locate
 from locmds.cli.match import match
+from locmds.cli.plan import plan
 from locmds.cli.study import examples, run, simulate
 from locmds.errors import InputError
 

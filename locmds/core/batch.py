@@ -9,6 +9,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.bounds import Bounds
+from locmds.core.walls import Walls
 from locmds.models.geometry import ELEVATION
 from locmds.models.kinds import KINDS
 from locmds.models.noise import NoiseLaw
@@ -70,6 +71,7 @@ class Batch:
     bounds: Bounds | None = None
     link_radius: float | None = None
     frame: tuple[int, ...] = ()  # without anchors: the nodes at the origin, on +x, at +y and at +z
+    walls: Walls | None = None
 
     @property
     def trials(self) -> int:
@@ -156,9 +158,10 @@ class Batch:
     def centred(self) -> tuple["Batch", Array]:
         """The batch about its middle, where floats are finest, and the shift that undoes that."""
         shift = self.middle * (self.surface is None)
-        shift[:] = shift[:1] if self.bounds else shift
+        shift[:] = shift[:1] if self.bounds or self.walls else shift
         bounds = self.bounds and replace(self.bounds, origin=shift[0, 0])
-        return replace(self, known=self.known - shift, bounds=bounds), shift
+        walls = self.walls and self.walls.moved(-shift[0, 0])
+        return replace(self, known=self.known - shift, bounds=bounds, walls=walls), shift
 
     def take(self, trials: Array | slice) -> "Batch":
         """The chosen trials."""

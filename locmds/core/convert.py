@@ -67,6 +67,7 @@ def to_batch(network: Network) -> Conversion:
         network.bounds,
         network.link_radius,
         tuple(ids.index(node) for node in network.frame),
+        network.walls,
     )
     return Conversion(batch, epochs, ends, origins)
 
@@ -143,6 +144,7 @@ def to_network(batch: Batch, trial: int) -> Network:
         rss_p0=batch.path_loss.p0,
         rss_exponent=batch.path_loss.exponent,
         link_radius=batch.link_radius,
+        walls=batch.walls,
         **columns,
     )
     network.ids, network.bounds = list(batch.ids), batch.bounds

@@ -73,6 +73,8 @@ class Estimate:
     # A table with a row per reading: its link, kind, value, residual and weight (1 is full trust)
     residuals: dict[str, Array] = field(default_factory=dict, repr=False)
     noise: dict[str, float] = field(default_factory=dict)  # what was fitted, by name
+    # A table with a row per device: its readings, the share set aside, its offset and its move
+    devices: dict[str, Array] = field(default_factory=dict, repr=False)
     findings: list[str] = field(default_factory=list)
 
     @property

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from locmds.arrays import Array
 from locmds.core.bounds import Bounds
+from locmds.core.walls import Walls
 from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
 from locmds.models.kinds import KINDS
@@ -62,6 +63,7 @@ class Network:
         surface: Surface | None = None,
         range_path: str | None = None,
         height_sigma: float = 0.0,
+        walls: Any = None,
     ) -> None:
         given = dict(anchors) if isinstance(anchors, Mapping) else {}
         if anchors is not None and not isinstance(anchors, Mapping):
@@ -112,6 +114,9 @@ class Network:
                 raise InputError(f"{name} must be positive, not {size}")
         self.path_loss, self.link_radius = PathLoss(rss_p0, rss_exponent), link_radius
         self.bounds, self.geographic = Bounds.of(z_min, z_max, inside, self.dim), geographic
+        self.walls = None if walls is None else Walls.of(walls)
+        if self.walls and (geographic or surface or not self.is_anchor.any()):
+            raise InputError("walls need anchors in x and y, and no surface")
         self.frame = tuple(frame)
         if self.frame and (self.is_anchor.any() or len(set(frame) & place.keys()) != len(frame)):
             raise InputError(
