@@ -40,7 +40,7 @@ def pinned_down(problem: Problem, state: Array, found: Spread) -> tuple[Array, A
 
 def hangs_on_the_path_loss(model: NoiseModel, problem: Problem, state: Array) -> Array:
     """The nodes (trials, n) that move with a part of the path loss that no reading shows."""
-    required, layout = model.shared.required, problem.layout
+    required, layout = model.shared.path_loss, problem.layout
     hanging = np.zeros((len(state), layout.nodes), bool)
     if not required.any():
         return hanging

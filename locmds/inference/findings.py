@@ -41,7 +41,7 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
             shared = {f"{name} offset": offset, f"{name} scale": stretch[term] - 1}
             found |= {label: value for label, value in shared.items() if value}
             continue
-        if spare_rows(model.given).sum() < model.shared.required.sum():
+        if spare_rows(model.given).sum() < model.shared.path_loss.sum():
             continue
         if batch.path_loss.p0 is None:
             own = stretch[term] * clocks[0, model.given.layout.offset[span.start]]

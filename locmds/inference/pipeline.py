@@ -4,6 +4,7 @@ build -> start -> search -> fit the noise -> weigh the modes -> judge
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -18,11 +19,13 @@ from locmds.inference.verdicts import judge
 from locmds.models.losses import Cauchy, Huber, Loss
 from locmds.models.noise import depends_on_distance
 from locmds.models.odds import AS_GOOD
-from locmds.noise.fit import Fit, headroom, refit, settle
+from locmds.noise.devices import fit_devices, shows_device_errors
+from locmds.noise.fit import Fit, headroom, refit
 from locmds.noise.model import NoiseModel
 from locmds.noise.robust import rejects_gaussian
 from locmds.noise.scoring import fisher_scoring, without_rss_bias
 from locmds.noise.variance import deviance, tie_factor
+from locmds.noise.walls import fit_walls, follow_crossings
 from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
@@ -44,12 +47,21 @@ _progress = logging.getLogger("locmds").info
 
 
 def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
-    sets = list(alike(batch))
+    # Each trial's links cross other walls.
+    sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
+    return _gathered(
+        batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
+    )
+
+
+def _gathered(batch: Batch, sets: list[Array], solve: Callable[[Array], Estimates]) -> Estimates:
+    """The estimates of all trials, from those of some sets of them."""
+    sets = [trials for trials in sets if len(trials)]
     if len(sets) == 1:
-        return _infer(batch, loss)
+        return solve(sets[0])
     whole = Estimates.bare(np.full(batch.known.shape, np.nan))
     for trials in sets:
-        whole.put(trials, _infer(batch.take(trials), loss))
+        whole.put(trials, solve(trials))
     return whole
 
 
@@ -70,12 +82,41 @@ def _infer(batch: Batch, loss: LossName) -> Estimates:
     if scored:
         given, found = fisher_scoring(batch, given, found.state)
     model = NoiseModel.of(batch, given, shared_errors=loss == "auto")
-    fit = settle(model, model.plain(found.state, found.converged))
+    model, fit = fit_walls(batch, model, model.plain(found.state, found.converged))
     if loss in _FIXED_LOSSES:
         fit_fixed_loss(model, fit, _FIXED_LOSSES[loss])
     elif loss == "auto" and (dirty := ignores_outliers | rejects_gaussian(model, fit)).any():
-        fit_mixture(batch, model, fit, dirty, layout_state, ignores_outliers)
+        fit_mixture(
+            batch,
+            model,
+            fit,
+            dirty,
+            fit.setting.state if batch.walls else layout_state,
+            ignores_outliers,
+        )
 
+    def conclude(trials: Array, by_device: bool) -> Estimates:
+        some, own, own_fit, others = batch, model, fit, rivals
+        if len(trials) < batch.trials:
+            some, own = batch.take(trials), model.take(trials)
+            own_fit, others = trees.take(fit, trials), trees.take(rivals, trials)
+        if by_device:
+            own, own_fit = fit_devices(some, own, own_fit.setting)
+        if batch.walls:
+            own, own_fit = follow_crossings(some, own, own_fit)
+        return _conclude(some, own, own_fit, others, scored)
+
+    labels = (
+        shows_device_errors(batch, model, fit) if loss == "auto" else np.zeros(batch.trials, bool)
+    )
+    return _gathered(
+        batch,
+        [np.flatnonzero(~labels), np.flatnonzero(labels)],
+        lambda trials: conclude(trials, labels[trials[0]]),
+    )
+
+
+def _conclude(batch: Batch, model: NoiseModel, fit: Fit, rivals: Rivals, scored: bool) -> Estimates:
     _progress("weighing other positions")
     modes = _weigh_modes(batch, model, fit, rivals, scored)
     if "rss" in batch.readings:

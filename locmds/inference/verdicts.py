@@ -14,6 +14,7 @@ from locmds.inference.moments import second_moments
 from locmds.models.geometry import wrap
 from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.model import FAINT, NoiseModel
+from locmds.noise.patterns import fit_patterns
 from locmds.noise.variance import widening
 from locmds.numerics.procrustes import procrustes
 from locmds.problem.build import heading_nodes
@@ -90,6 +91,12 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     ambiguous, second, odds = _weigh(batch, modes, telling, calibrated)
     ambiguous &= placed & ~inconsistent
     scale = widened * assessed.inflation
+    patterns = (
+        fit_patterns(problem, state, assessed.spread.leverage, model.fitted)
+        if model.with_patterns
+        else None
+    )
+    scale = scale * (patterns.white if patterns else 1)
     covariance *= scale[:, None, None, None]
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]
     wider = problem if most is None else replace(problem, weight=problem.weight / scale[:, None])
@@ -101,6 +108,8 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         assessed.shared_moment * widened[:, None, None],
         covariance / scale[:, None, None, None],
     )
+    if patterns:
+        covariance += patterns.covariance
     covariance = _with_modes(covariance, modes, odds)
 
     positions = layout.positions(state).copy()

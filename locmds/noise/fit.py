@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.noise.growth import fitted_growth
 from locmds.noise.mixture import Beliefs
 from locmds.noise.model import FAINT, NoiseModel, Setting
 from locmds.noise.shared import Hypotheses, Summary
@@ -60,12 +61,21 @@ def settle(model: NoiseModel, setting: Setting) -> Fit:
     return whole
 
 
+def refitted(model: NoiseModel, setting: Setting) -> Fit:
+    """What any setting settles to. The model may have gained variables since it was made."""
+    more = (0, 0), (0, len(model.shared.names) - setting.shared.shape[1])
+    setting, parts = setting._replace(shared=np.pad(setting.shared, more)), []
+    for robust in (False, True):
+        if len(trials := np.flatnonzero(setting.robust == robust)):
+            own, start = model.take(trials), trees.take(setting, trials)
+            parts.append((trials, settle(own, resolved(own.problem(start), start))))
+    return trees.gathered(parts)
+
+
 def refit(model: NoiseModel, fit: Fit, trials: Array, setting: Setting) -> None:
     """Overwrite these trials of the fit with what their new setting settles to."""
-    for robust in (False, True):
-        if (chosen := setting.robust == robust).any():
-            own, start = model.take(trials[chosen]), trees.take(setting, chosen)
-            trees.put(fit, trials[chosen], settle(own, resolved(own.problem(start), start)))
+    if len(trials):
+        trees.put(fit, trials, refitted(model.take(trials), setting))
 
 
 def resolved(problem: Problem, setting: Setting) -> Setting:
@@ -77,7 +87,7 @@ def resolved(problem: Problem, setting: Setting) -> Setting:
 def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     layout, fitted, inlier = problem.layout, model.fitted, setting.beliefs.inlier
     robust = setting.robust.any()
-    by_row = bool(robust or fitted.any())
+    by_row = bool(robust or fitted.any() or model.along is not None)
     found = spread(problem, setting.state, model.shared.border, leverage=by_row)
     found = in_shared_units(found, model.stretch(setting)[:, model.shared.term])
     costs, freedom, share = np.zeros((3, *model.sigma.shape))
@@ -155,6 +165,13 @@ def left_out(model: NoiseModel, fit: Fit, problem: Problem) -> tuple[Array, Arra
     return misses * model.present, doubt, 1 / np.where(model.present, core.weight, 1)
 
 
+def growth_of(model: NoiseModel, fit: Fit, problem: Problem, along: Array) -> Array:
+    """Of the noise (trials, kinds), along these values (trials, m)."""
+    spare = model.present * fit.setting.beliefs.inlier * (1 - fit.assessment.spread.leverage)
+    squares = problem.costs(fit.setting.state) / np.maximum(spare, 1 - _MOST_LEVERAGE)
+    return fitted_growth(problem.layout, fit.setting.growth, along, squares, spare, model.fitted)
+
+
 def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     setting, found = fit
     factors = setting.factors * fitted_factors(found.cost, found.freedom, model.fitted)
@@ -166,8 +183,9 @@ def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     )
     stride = np.minimum(room / (np.abs(after - before) + 1e-300), 1).min(axis=1, keepdims=True)
     shared = found.shared - (1 - stride) * (found.shared - setting.shared)
+    growth = setting.growth if model.along is None else growth_of(model, fit, problem, model.along)
     if not setting.robust.any():
-        return setting._replace(factors=factors, shared=shared)
+        return setting._replace(factors=factors, shared=shared, growth=growth)
 
     layout, residuals = problem.layout, left_out(model, fit, problem)
     new = model.law(setting).expect(*residuals)
@@ -176,7 +194,9 @@ def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     beliefs = Beliefs(np.where(model.at_few_readings, setting.beliefs.inlier, inlier), wide)
     counted = model.present & ~setting.faulty[:, layout.links].any(axis=2)
     mixture = setting.mixture.maximise(layout, model.precision, beliefs, counted, *residuals)
-    return setting._replace(factors=factors, shared=shared, mixture=mixture, beliefs=beliefs)
+    return setting._replace(
+        factors=factors, shared=shared, growth=growth, mixture=mixture, beliefs=beliefs
+    )
 
 
 def _change(model: NoiseModel, old: Setting, new: Setting) -> Array:
@@ -184,6 +204,7 @@ def _change(model: NoiseModel, old: Setting, new: Setting) -> Array:
     mean change of a belief."""
     sigma = (model.sigma * np.sqrt(new.factors))[:, model.shared.term] * model.shared.unit
     changes = [np.log(new.factors / old.factors), (new.shared - old.shared) / (sigma + 1e-300)]
+    changes.append(new.growth - old.growth)
     if new.beliefs is not old.beliefs:
         moved = sum(np.abs(a - b) for a, b in zip(old.beliefs, new.beliefs, strict=True))
         changes.append(model.given.layout.count_at_nodes(moved * model.present) / 10)

@@ -31,6 +31,7 @@ class Setting(NamedTuple):
     converged: Array  # (trials, parts)
     factors: Array  # (trials, kinds) on the variances that the readings came with
     shared: Array  # (trials, k)
+    growth: Array  # (trials, kinds): see growth.py
     robust: Array  # (trials,): whether the mixture is fitted
     mixture: Mixture
     beliefs: Beliefs
@@ -40,9 +41,8 @@ class Setting(NamedTuple):
     def corrected(self) -> Array:
         """(trials,): whether any reading counts otherwise than it came."""
         doubted = self.beliefs.inlier.min(axis=1) < 1
-        return np.asarray(
-            self.robust | doubted | self.shared.any(axis=1) | (self.factors != 1).any(axis=1)
-        )
+        changes = np.hstack([self.shared, self.growth, self.factors - 1])
+        return np.asarray(self.robust | doubted | changes.any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class NoiseModel:
     sigma: Array  # (trials, kinds): a typical one, as given
     least: Array  # (trials, kinds): the limits of `Setting.factors`
     most: Array
+    with_patterns: bool
+    along: Array | None = None  # (trials, m): what the noise may grow with
 
     @classmethod
     def of(cls, batch: Batch, given: Problem, shared_errors: bool) -> "NoiseModel":
@@ -71,12 +73,14 @@ class NoiseModel:
             weight**-0.5,
             np.minimum(weight * np.maximum((_FINEST_SIGMA * unit) ** 2, jitter), most),
             most,
+            shared_errors,
         )
 
     def take(self, trials: Array) -> "NoiseModel":
         if len(trials) == len(self.sigma):  # they are always in order
             return self
         arrays = {name: getattr(self, name)[trials] for name in ("sigma", "least", "most")}
+        arrays["along"] = None if self.along is None else self.along[trials]
         return replace(
             self, given=self.given.take(trials), shared=self.shared.take(trials), **arrays
         )
@@ -116,6 +120,7 @@ class NoiseModel:
             converged.copy(),
             np.ones(self.sigma.shape),
             np.zeros(self.shared.unit.shape),
+            np.zeros(self.sigma.shape),
             np.zeros(count, bool),
             Mixture.prior(gross, self.can_be_late, layout.sum_by_term(self.present)),
             Beliefs(np.ones(self.present.shape), np.zeros(self.present.shape)),
@@ -138,6 +143,10 @@ class NoiseModel:
             problem = replace(problem, target=target)
         if ((gain := stretch**2 / setting.factors) != 1).any():
             problem = replace(problem, weight=given.weight * gain[:, term])
+        if self.along is not None and setting.growth.any():
+            problem = replace(
+                problem, weight=problem.weight / np.exp(setting.growth[:, term] * self.along)
+            )
         return problem
 
     def inliers(self, setting: Setting) -> Problem:

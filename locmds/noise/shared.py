@@ -25,15 +25,17 @@ from locmds.problem.layout import Layout
 # Widths in sigmas (for a scale, over a typical link), with their prior odds against none. Radios
 # are often off by a few sigmas. The wider ones lie below `AS_GOOD`, so they count only on evidence.
 _COMMON_WIDTHS = {3.0: 0.2, 30.0: 2e-3, 3000.0: 2e-4}
-_DEVICE_WIDTHS = {0.3: 0.03, 1.0: 0.03, 3.0: 2e-3}
+_DEVICE_WIDTHS = {0.3: 0.1, 1.0: 0.1, 3.0: 0.03, 30.0: 2e-3}
 _FLAT = 1e4  # sigmas: as good as no prior
 _EXPONENT_WIDTH = 0.28  # of the usual one: 2.5 +- 0.7 spans free space and offices
 _LARGEST_SCALE, _LARGEST_OFFSET = 0.25, 0.75  # of a typical link; more is a mistake, not an error
-# The readings that a device needs for an offset of its own. Only anchors get one of their ranges,
-# since a source's would pass for its position.
-_BUSY = {"anchor offsets": 40, "gains": 15}
-_FEWEST_DEVICES, _MOST_DEVICES = 3, 100  # to show their spread; that a dense border can bear
-_SCALES = ("scale", "exponent")
+# Of each wall about their mean, which is this many times as wide. There are always some.
+_WALL_WIDTHS, _MEAN_WALL = {1.0: 1.0, 0.3: 1.0, 3.0: 0.3, 10.0: 0.03}, 4.0
+_MOST_WALLS = 300  # that a dense border can bear; the least crossed beyond them have the mean
+_BUSY = 15  # readings that a device needs for an offset of its own
+_FEWEST_DEVICES, _MOST_DEVICES = 3, 100  # to show their spread; beyond these, only anchors get one
+_SCALES, _DEVICES = ("scale", "exponent"), ("anchor offsets", "gains")
+_COMMON, _PATH_LOSS = (*_SCALES, "offset", "p0"), ("exponent", "p0")
 
 
 class Summary(NamedTuple):
@@ -77,11 +79,12 @@ class Hypotheses(NamedTuple):
 
 @dataclass(frozen=True)
 class Shared:
-    """The k variables: first those common to a kind, then those of devices."""
+    """The k variables: those common to a kind, then those of walls, then those of devices."""
 
     border: Border
     names: Array  # (k,)
     term: Array  # (k,): whose readings each belongs to
+    owner: Array  # (k,): its wall or its node, or -1
     widths: Array  # (h, k) in sigmas
     prior: Array  # (h,): -2 ln of each hypothesis's odds
     unit: Array  # (trials, k): what a sigma is worth in each variable; zero if it is idle
@@ -89,59 +92,107 @@ class Shared:
 
     @classmethod
     def of(cls, batch: Batch, layout: Layout, optional: bool) -> "Shared":
-        """Without the `optional` ones there is only an unknown path loss."""
+        """The common errors. Without the `optional` ones there is only an unknown path loss."""
         wanted = {
             "p0": batch.path_loss.p0 is None,
             "exponent": batch.path_loss.exponent is None,
             "scale": optional and batch.is_anchor.sum() > 1,
+            "offset": optional,
         }
         effects = [
             (name, term)
             for term, kind in enumerate(batch.readings)
             for name in KINDS[kind].shared
-            if wanted.get(name, optional)
+            if wanted.get(name)
         ]
-        columns, units = np.full((len(layout.links), 4), -1), []
-        names, terms = list[str](), list[int]()
-        for name, term in sorted(effects, key=lambda effect: effect[0] in _BUSY):
-            span = layout.spans[term]
-            if name in _BUSY:
-                unit = _busy_devices(batch, term, name)
-                busy = unit.any(axis=0)
-                number = np.where(busy, len(names) + busy.cumsum() - 1, -1)
-                columns[span, 2:], unit = number[layout.links[span]], unit[:, busy]
-            else:
-                columns[span, int(name not in _SCALES)] = len(names)
-                unit = 1 / batch.size if name == "scale" else np.ones_like(batch.size)
-            names, terms = names + [name] * unit.shape[1], terms + [term] * unit.shape[1]
-            units.append(unit)
-        labels = np.array(names, str)
-        largest = np.where(
-            np.isin(labels, ("offset", "anchor offsets")), _LARGEST_OFFSET * batch.size, np.inf
+        columns = np.full((len(layout.links), 2), -1)
+        for k, (name, term) in enumerate(effects):
+            columns[layout.spans[term], int(name not in _SCALES)] = k
+        names = np.array([name for name, _ in effects], str)
+        largest = np.where(names == "offset", _LARGEST_OFFSET * batch.size, np.inf)
+        largest[:, names == "scale"] = _LARGEST_SCALE
+        terms, unit = (
+            np.array([term for _, term in effects], int),
+            np.where(names == "scale", 1 / batch.size, 1),
         )
-        largest[:, labels == "scale"] = _LARGEST_SCALE
-        return cls(
-            Border(
-                np.ascontiguousarray(columns[:, : 4 if columns[:, 2:].max() >= 0 else 2]),
-                len(names),
-            ),
-            labels,
-            np.array(terms, int),
-            *_hypotheses(labels),
-            np.hstack([np.empty((batch.trials, 0)), *units]),
-            largest,
+        border = Border(columns, len(names))
+        return cls(border, names, terms, 0 * terms - 1, *_hypotheses(names), unit, largest)
+
+    def with_devices(self, batch: Batch, layout: Layout) -> "Shared":
+        """With an offset for each busy device, which a link has from both of its ends."""
+        shared, columns = self, np.full(layout.links.shape, -1)
+        for term, (kind, span) in enumerate(zip(batch.readings, layout.spans, strict=True)):
+            for name in set(KINDS[kind].shared) & set(_DEVICES):
+                unit = busy_devices(batch, kind)
+                nodes = np.flatnonzero(unit.any(axis=0))
+                columns[span] = _numbered(nodes, batch.nodes, len(shared.names))[layout.links[span]]
+                largest = _LARGEST_OFFSET * batch.size if KINDS[kind].model.metric else np.inf
+                shared = shared._with(name, term, nodes, unit[:, nodes], largest)
+        return shared._reading(np.hstack([self.border.columns, columns]))
+
+    def with_walls(self, batch: Batch, walls: Array) -> "Shared":
+        """With a delay or a loss for the walls as a whole, and for each of the most crossed of
+        `walls` (crossings,) beyond that. No reading has any until `crossing` says which."""
+        shared, counts = self, np.bincount(walls)
+        own = np.sort(
+            np.argsort(-counts, kind="stable")[: min(_MOST_WALLS, np.count_nonzero(counts))]
         )
+        for term in np.flatnonzero([not KINDS[kind].model.angular for kind in batch.readings]):
+            shared = shared._with("walls", term, np.array([-1]))._with("wall", term, own)
+        return shared
+
+    def crossing(self, layout: Layout, rows: Array, walls: Array) -> "Shared":
+        """With these crossings, in the order of their rows, in place of any earlier ones."""
+        rank, most = np.arange(len(rows)) - rows.searchsorted(rows), walls.max(initial=0) + 1
+        columns = np.full((len(layout.links), rank.max(initial=-1) + 1, 2), -1)
+        for mean in np.flatnonzero(self.names == "walls"):
+            own = np.flatnonzero((self.names == "wall") & (self.term == self.term[mean]))
+            number = _numbered(
+                self.owner[own], max(most, self.owner[own].max(initial=0) + 1), mean + 1
+            )
+            chosen = layout.term_of[rows] == self.term[mean]
+            columns[rows[chosen], rank[chosen], 0] = mean
+            columns[rows[chosen], rank[chosen], 1] = number[walls[chosen]]
+        before = self.border.columns
+        of_devices = np.append(np.isin(self.names, _DEVICES), False)[before].any(axis=0)
+        return self._reading(
+            np.hstack([before[:, :2], before[:, of_devices], columns.reshape(len(columns), -1)])
+        )
+
+    def _with(
+        self, name: str, term: int, owners: Array, unit: Any = 1.0, largest: Any = np.inf
+    ) -> "Shared":
+        names, ones = (
+            np.append(self.names, [name] * len(owners)),
+            np.ones((len(self.unit), len(owners))),
+        )
+        return Shared(
+            self.border._replace(size=len(names)),
+            names,
+            np.append(self.term, np.full(len(owners), term)),
+            np.append(self.owner, owners),
+            *_hypotheses(names),
+            np.hstack([self.unit, unit * ones]),
+            np.hstack([self.largest, largest * ones]),
+        )
+
+    def _reading(self, columns: Array) -> "Shared":
+        return replace(self, border=self.border._replace(columns=np.ascontiguousarray(columns)))
 
     def take(self, trials: Array) -> "Shared":
         return replace(self, unit=self.unit[trials], largest=self.largest[trials])
 
     def common(self) -> "Shared":
-        """Without the devices' variables."""
-        k = sum(name not in _BUSY for name in self.names)
+        """Without the variables of walls and devices."""
+        k = sum(name in _COMMON for name in self.names)
         border, names = Border(self.border.columns[:, :2].copy(), k), self.names[:k]
-        return Shared(
-            border, names, self.term[:k], *_hypotheses(names), self.unit[:, :k], self.largest[:, :k]
-        )
+        arrays = self.unit[:, :k], self.largest[:, :k]
+        return Shared(border, names, self.term[:k], self.owner[:k], *_hypotheses(names), *arrays)
+
+    @property
+    def path_loss(self) -> Array:
+        """(k,): its unknowns, of which the readings alone must tell."""
+        return np.isin(self.names, _PATH_LOSS)
 
     @property
     def required(self) -> Array:
@@ -173,8 +224,8 @@ class Shared:
             total = deviance(total, freedom[:, None], most[:, None])
         total += log_determinant + self.prior
         # As with outliers, an explanation counts only if redundancy is left to check it.
-        needed = np.count_nonzero(self.widths[:, ~np.isin(self.names, list(_BUSY))], axis=1)
-        allowed = freedom[:, None] - needed > SOME_FREEDOM
+        needed = np.count_nonzero(self.widths[:, np.isin(self.names, _COMMON)], axis=1)
+        allowed = (freedom[:, None] - needed > SOME_FREEDOM) | (needed == needed[0])
         allowed &= (np.abs(widths * scaled) <= self.largest[:, None]).all(axis=2)
         total[:, 1:][~allowed[:, 1:]] = np.inf
         covariance = widths[..., None] * inverse * widths[:, :, None]
@@ -182,33 +233,43 @@ class Shared:
         return Hypotheses(total, widths * scaled, covariance, left, used)
 
 
-def _busy_devices(batch: Batch, term: int, name: str) -> Array:
-    """(trials, n): one for each device that gets an offset of its own."""
-    readings = list(batch.readings.values())[term]
-    able = batch.is_anchor | (name == "gains")
-    able = able & (np.bincount(readings.links.ravel(), minlength=batch.nodes) >= _BUSY[name])
-    if able.sum() < _FEWEST_DEVICES:
-        return np.zeros((batch.trials, batch.nodes))
-    degree = sum(sum_by(ends, readings.present, batch.nodes) for ends in readings.links.T)
-    busy = able & (degree >= _BUSY[name])
-    count = busy.sum(axis=1, keepdims=True)
-    return np.asarray(busy & (count >= _FEWEST_DEVICES) & (count <= _MOST_DEVICES), float)
+def busy_devices(batch: Batch, kind: str) -> Array:
+    """(trials, n): the devices that get an offset of their own for this kind of reading."""
+    readings = batch.readings[kind]
+    busy = sum(sum_by(ends, readings.present, batch.nodes) for ends in readings.links.T) >= _BUSY
+    busy = busy & (batch.is_anchor | (np.sum(busy, axis=1, keepdims=True) <= _MOST_DEVICES))
+    count, able = np.sum(busy, axis=1, keepdims=True), set(KINDS[kind].shared) & set(_DEVICES)
+    return np.asarray(busy & (count >= _FEWEST_DEVICES) & (count <= _MOST_DEVICES) & bool(able))
+
+
+def _numbered(owners: Array, count: int, first: int) -> Array:
+    """(count,): each owner's variable, counted on from the first, or -1."""
+    numbers = np.full(count, -1)
+    numbers[owners] = first + np.arange(len(owners))
+    return numbers
 
 
 def _hypotheses(names: Array) -> tuple[Array, Array]:
     """Widths (h, k), and -2 ln odds (h,). A scale and an offset that are both on are as wide."""
-    required, usual = np.isin(names, ("p0", "exponent")) * _FLAT, max(_COMMON_WIDTHS.values())
+    nothing, usual = np.zeros(len(names)), max(_COMMON_WIDTHS.values())
     optional = [names == name for name in ("offset", "scale") if name in names]
-    common = [(required, 1.0)] + [
-        (required + width * np.any(on, axis=0), odds * usual ** (count - 1))
+    common = [(nothing, 1.0)] + [
+        (width * np.any(on, axis=0), odds * usual ** (count - 1))
         for width, odds in _COMMON_WIDTHS.items()
         for count in (1, 2)
         for on in itertools.combinations(optional, count)
     ]
-    devices = np.isin(names, list(_BUSY))
-    own = {0.0: 1.0} | (_DEVICE_WIDTHS if devices.any() else {})
-    widths = [base + width * devices for base, _ in common for width in own]
-    return np.array(widths), -2 * np.log([a * b for _, a in common for b in own.values()])
+    choices = [[(_FLAT * np.isin(names, _PATH_LOSS), 1.0)], common]
+    if (devices := np.isin(names, _DEVICES)).any():
+        choices.append(
+            [(width * devices, odds) for width, odds in ({0: 1} | _DEVICE_WIDTHS).items()]
+        )
+    if (walls := (names == "wall") + _MEAN_WALL * (names == "walls")).any():
+        choices.append([(width * walls, odds) for width, odds in _WALL_WIDTHS.items()])
+    widths, odds = zip(
+        *(zip(*each, strict=True) for each in itertools.product(*choices)), strict=True
+    )
+    return np.sum(widths, axis=1), -2 * np.log(odds).sum(axis=1)
 
 
 def _solve(information: Array, pull: Array, widths: Array) -> tuple[Array, Array, Array]:

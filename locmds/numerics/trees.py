@@ -23,3 +23,13 @@ def put(record: Record, trials: Array | tuple[Array, ...], part: Record) -> None
             field[trials] = new
         else:
             put(field, trials, new)
+
+
+def gathered(parts: list[tuple[Array, Record]]) -> Record:
+    """One record from several, each with the numbers of its trials."""
+    (_, whole), *others = parts
+    if others:
+        whole = take(whole, np.zeros(sum(len(trials) for trials, _ in parts), int))
+        for trials, part in parts:
+            put(whole, trials, part)
+    return whole

@@ -1,6 +1,6 @@
 """What the inverse of the information H = J'WJ says about a state."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,10 @@ def spread(
     cost = np.zeros((count, layout.parts + 1))
     for lanes, factor, tile, own in problem.information(state, border):
         for k, coupling in enumerate(tile.coupling):
-            solved = factor.solve(coupling)
-            tile.corner[k, :-1] -= np.einsum("kul,ul->kl", tile.coupling, solved)
-            tile.corner[k, -1] -= np.einsum("ul,ul->l", tile.pull, solved)
-            moves[lanes, k] = solved.T
-        corner[lanes], cost[lanes] = tile.corner.transpose(2, 0, 1), tile.cost.T
+            moves[lanes, k] = factor.solve(coupling).T
+        right = np.concatenate([tile.coupling, tile.pull[None]]).T
+        corner[lanes] = tile.corner.transpose(2, 0, 1) - moves[lanes] @ np.ascontiguousarray(right)
+        cost[lanes] = tile.cost.T
         if size:
             inverse[lanes], stiffness[lanes, :-1] = factor.inverse(np.maximum(wanted, 0)).T, own.T
     inverse *= wanted >= 0
@@ -68,6 +67,21 @@ def solve(problem: Problem, state: Array, vectors: Array) -> Array:
         for k in range(products.shape[1]):
             products[lanes, k] = factor.solve(products[lanes, k].T).T
     return products
+
+
+def jacobian_matrix(problem: Problem, state: Array) -> Any:
+    """J (m, unknowns) of a problem of one trial, as a sparse array."""
+    from scipy.sparse import csr_array, vstack
+
+    terms = []
+    for slopes, block in zip(problem.jacobians(state), problem.layout.blocks, strict=True):
+        values = np.pad(
+            slopes[0], ((0, 0), (0, block.columns.shape[1] - slopes.shape[2])), constant_values=-1
+        )
+        row, place = np.nonzero(block.columns >= 0)
+        cells, shape = (row, block.columns[row, place]), (len(values), len(problem.layout.unknowns))
+        terms.append(csr_array((values[row, place], cells), shape))
+    return vstack(terms, "csr")
 
 
 def spare_rows(problem: Problem) -> Array:

@@ -1,0 +1,57 @@
+"""Errors of single devices, and noise that grows with distance. They are slow to fit, so a score
+test of the residuals comes first."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.batch import Batch
+from locmds.models.noise import SHORTEST_LINK
+from locmds.noise.fit import Fit, growth_of, refitted
+from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.robust import chi_square_limit
+from locmds.noise.shared import busy_devices
+from locmds.numerics import trees
+from locmds.numerics.sums import sum_by
+
+_FALSE_ALARM = 2e-3  # a clean trial that fails the test loses only time
+
+
+def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
+    """(trials,). Readings that fit their stated sigma are not tested.
+
+    A device's score is the sum of w r over its readings, with a variance of at most w (1 - h) each.
+    """
+    shown = np.zeros(batch.trials, bool)
+    trials = np.flatnonzero(fit.setting.robust | model.fitted.any() | bool(batch.walls))
+    if not len(trials):
+        return shown
+    batch, model, fit = batch.take(trials), model.take(trials), trees.take(fit, trials)
+    problem, state = model.problem(fit.setting), fit.setting.state
+    scores = problem.weight * problem.chords(state)
+    variances = problem.weight * (1 - fit.assessment.spread.leverage)
+    for kind, span in zip(batch.readings, problem.layout.spans, strict=True):
+        score, variance = (
+            sum(sum_by(ends, values[:, span], batch.nodes) for ends in problem.layout.links[span].T)
+            for values in (scores, variances)
+        )
+        busy = busy_devices(batch, kind)
+        total = (busy * score**2 / (variance + 1e-300)).sum(axis=1)
+        shown[trials] |= total > chi_square_limit(busy.sum(axis=1), _FALSE_ALARM)
+    if model.along is None:
+        shown[trials] |= growth_of(model, fit, problem, _log_lengths(model, state)).any(axis=1)
+    return shown
+
+
+def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
+    along = _log_lengths(model, setting.state) if model.along is None else model.along
+    model = replace(model, shared=model.shared.with_devices(batch, model.given.layout), along=along)
+    return model, refitted(model, setting)
+
+
+def _log_lengths(model: NoiseModel, state: Array) -> Array:
+    """(trials, m), for lengths whose sigma is fitted."""
+    given = model.given
+    able = given.layout.metric & model.fitted[given.layout.term_of]
+    return np.asarray(able * np.log(np.maximum(given.lengths(state) / given.size, SHORTEST_LINK)))
