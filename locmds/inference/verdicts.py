@@ -91,11 +91,7 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     ambiguous, second, odds = _weigh(batch, modes, telling, calibrated)
     ambiguous &= placed & ~inconsistent
     scale = widened * assessed.inflation
-    patterns = (
-        fit_patterns(problem, state, assessed.spread.leverage, model.fitted)
-        if model.with_patterns
-        else None
-    )
+    patterns = fit_patterns(model, fit, problem, state, found) if model.patterned else None
     scale = scale * (patterns.white if patterns else 1)
     covariance *= scale[:, None, None, None]
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]

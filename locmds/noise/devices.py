@@ -10,6 +10,7 @@ from locmds.core.batch import Batch
 from locmds.models.noise import SHORTEST_LINK
 from locmds.noise.fit import Fit, growth_of, refitted
 from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.patterns import shows_patterns
 from locmds.noise.robust import chi_square_limit
 from locmds.noise.shared import busy_devices
 from locmds.numerics import trees
@@ -39,6 +40,7 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
         busy = busy_devices(batch, kind)
         total = (busy * score**2 / (variance + 1e-300)).sum(axis=1)
         shown[trials] |= total > chi_square_limit(busy.sum(axis=1), _FALSE_ALARM)
+    shown[trials] |= shows_patterns(model, fit, problem)
     if model.along is None:
         shown[trials] |= growth_of(model, fit, problem, _log_lengths(model, state)).any(axis=1)
     return shown
@@ -46,7 +48,12 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
 
 def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
     along = _log_lengths(model, setting.state) if model.along is None else model.along
-    model = replace(model, shared=model.shared.with_devices(batch, model.given.layout), along=along)
+    model = replace(
+        model,
+        shared=model.shared.with_devices(batch, model.given.layout),
+        along=along,
+        patterned=True,
+    )
     return model, refitted(model, setting)
 
 

@@ -28,6 +28,7 @@ class Assessment(NamedTuple):
     spread: Spread
     summary: Summary
     shared: Array  # (trials, k): the shared errors to apply
+    shared_gain: Array  # (trials, k, k): how they change with their pull
     shared_moment: Array  # (trials, k, k): their second moment about those
     cost: Array  # (trials, kinds), with them applied
     freedom: Array  # (trials, kinds)
@@ -116,6 +117,7 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
         variance = widening(left) * (hypotheses.cost + 1e-12) / np.maximum(left, SOME_FREEDOM)
         cost, spare = (hypotheses.mean(applied, values) for values in (hypotheses.cost, left))
         variance /= (widening(spare) * (cost + 1e-12) / np.maximum(spare, SOME_FREEDOM))[:, None]
+    gain = hypotheses.mean(applied, hypotheses.covariance)
     gaps = hypotheses.values - shared[:, None]
     moment = hypotheses.mean(chances * variance, hypotheses.covariance)
     moment += (chances[:, :, None] * gaps).mT @ gaps
@@ -128,7 +130,7 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     behind = effective_freedom(freedom, fitted, share)
     behind[fitted.any() & (freedom.sum(axis=1) < SOME_FREEDOM) & (share @ fitted > 0)] = 0
     inflation = hypotheses.mean(chances, variance)
-    return Assessment(found, summary, shared, moment, costs, freedom, behind, inflation)
+    return Assessment(found, summary, shared, gain, moment, costs, freedom, behind, inflation)
 
 
 def in_shared_units(found: Spread, stretch: Array) -> Spread:

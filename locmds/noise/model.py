@@ -54,8 +54,8 @@ class NoiseModel:
     sigma: Array  # (trials, kinds): a typical one, as given
     least: Array  # (trials, kinds): the limits of `Setting.factors`
     most: Array
-    with_patterns: bool
     along: Array | None = None  # (trials, m): what the noise may grow with
+    patterned: bool = False  # whether devices may err by the direction
 
     @classmethod
     def of(cls, batch: Batch, given: Problem, shared_errors: bool) -> "NoiseModel":
@@ -73,7 +73,6 @@ class NoiseModel:
             weight**-0.5,
             np.minimum(weight * np.maximum((_FINEST_SIGMA * unit) ** 2, jitter), most),
             most,
-            shared_errors,
         )
 
     def take(self, trials: Array) -> "NoiseModel":

@@ -84,6 +84,17 @@ def jacobian_matrix(problem: Problem, state: Array) -> Any:
     return vstack(terms, "csr")
 
 
+def border_matrix(problem: Problem, state: Array, border: Border) -> Any:
+    """B (m, k), likewise."""
+    from scipy.sparse import csr_array
+
+    row, place = np.nonzero(border.columns >= 0)
+    slopes = np.where(place == 0, problem.predicted(state)[0, row], 1)
+    return csr_array(
+        (slopes, (row, border.columns[row, place])), (len(border.columns), border.size)
+    )
+
+
 def spare_rows(problem: Problem) -> Array:
     """(trials, parts): readings less unknowns, which is the redundancy if the part is rigid."""
     layout = problem.layout
