@@ -33,12 +33,22 @@ def score(folder, **options):
         np.nanmedian(errors),
         unique.mean(),
         covered.mean(),
+        np.median(np.linalg.norm(estimate.sd[scored][unique, :2], axis=1))
+        / np.median(errors[unique]),
     )
     return estimate, seconds
 
 
 if __name__ == "__main__":
-    row("set", "placed", "RMSE (m)", "median (m)", "unique", "of those, in the 95 % ellipse")
+    row(
+        "set",
+        "placed",
+        "RMSE (m)",
+        "median (m)",
+        "unique",
+        "of those, in the 95 % ellipse",
+        "sd / error",
+    )
     for path in sorted(Path(sys.argv[1]).glob("*/truth.csv")):
         if path.parent.name in (sys.argv[2:] or [path.parent.name]):
             score(path.parent)

@@ -17,6 +17,7 @@ from locmds.numerics import trees
 from locmds.numerics.sums import sum_by
 
 _FALSE_ALARM = 2e-3  # a clean trial that fails the test loses only time
+_ABOUT_HALF = 0.45
 
 
 def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
@@ -40,13 +41,19 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
         busy = busy_devices(batch, kind)
         total = (busy * score**2 / (variance + 1e-300)).sum(axis=1)
         shown[trials] |= total > chi_square_limit(busy.sum(axis=1), _FALSE_ALARM)
-    shown[trials] |= shows_patterns(model, fit, problem)
+    shown[trials] |= shows_patterns(model, fit, problem) | _understated(model, fit.setting).any(
+        axis=1
+    )
     if model.along is None:
         shown[trials] |= growth_of(model, fit, problem, _log_lengths(model, state)).any(axis=1)
     return shown
 
 
 def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
+    """With such errors, a stated sigma is only the least that the noise can be."""
+    wide = setting.beliefs.wide * ~_understated(model, setting)[:, model.given.layout.term_of]
+    setting = setting._replace(beliefs=setting.beliefs._replace(wide=wide))
+    model = replace(model, fitted=model.fitted | True, least=np.where(model.fitted, model.least, 1))
     along = _log_lengths(model, setting.state) if model.along is None else model.along
     model = replace(
         model,
@@ -55,6 +62,11 @@ def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[Nois
         patterned=True,
     )
     return model, refitted(model, setting)
+
+
+def _understated(model: NoiseModel, setting: Setting) -> Array:
+    """(trials, kinds): whether a stated sigma fails to describe about half of the good readings."""
+    return np.asarray(~model.fitted & (setting.mixture.wide > _ABOUT_HALF))
 
 
 def _log_lengths(model: NoiseModel, state: Array) -> Array:

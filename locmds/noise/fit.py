@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.models.odds import AS_GOOD
 from locmds.noise.growth import fitted_growth
 from locmds.noise.mixture import Beliefs
 from locmds.noise.model import FAINT, NoiseModel, Setting
@@ -17,6 +18,7 @@ from locmds.problem.spread import Spread, spare_rows, spread
 
 _MOST_ROUNDS, _STEPS = 40, 50
 _SETTLED = 0.01  # a round that changes the weights by less, and the targets by fewer sigmas
+_SOME_EVIDENCE = 4.0  # chi-square: enough for growth, where walls or devices are known to matter
 _MOST_LEVERAGE = 1 - 1e-6
 _LONGEST_STEP = 0.16  # of a scale, in one round: the positions follow it only to first order
 _LEAST_STRETCH = 0.2  # a path loss exponent of 0.5
@@ -171,7 +173,10 @@ def growth_of(model: NoiseModel, fit: Fit, problem: Problem, along: Array) -> Ar
     """Of the noise (trials, kinds), along these values (trials, m)."""
     spare = model.present * fit.setting.beliefs.inlier * (1 - fit.assessment.spread.leverage)
     squares = problem.costs(fit.setting.state) / np.maximum(spare, 1 - _MOST_LEVERAGE)
-    return fitted_growth(problem.layout, fit.setting.growth, along, squares, spare, model.fitted)
+    evidence = AS_GOOD if model.along is None else _SOME_EVIDENCE
+    return fitted_growth(
+        problem.layout, fit.setting.growth, along, squares, spare, model.fitted, evidence
+    )
 
 
 def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:

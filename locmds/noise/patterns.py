@@ -15,6 +15,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.noise.fit import Fit
 from locmds.noise.model import NoiseModel
+from locmds.noise.variance import widening
 from locmds.numerics import trees
 from locmds.numerics.sums import sum_by
 from locmds.problem.problem import Problem
@@ -24,9 +25,10 @@ _HARMONICS = np.arange(1, 5)
 _AMPLITUDES = _HARMONICS**-1.5
 _BUSY = 12  # readings, from which a device's residuals can show its second harmonic
 _FIRST_SIGN = 3.5  # standard errors of the quick test, whose own spread is only a guess
-_EVEN_ODDS = 2.0  # standard errors at which patterns are as likely as not, where devices err at all
+_EVEN_ODDS = 2.5  # standard errors at which patterns are as likely as not, where devices err at all
 _PROBES, _PROBES_IF_LARGE, _LARGE = 96, 32, 20_000  # rows
 _VALUES_AT_ONCE = 2_000_000  # bounds the memory
+_SHORT = 0.25  # of a typical link: one so short has only the noise of its devices
 _LEAST_WHITE = 0.1  # of the residuals' variance: the share that the patterns may not take
 
 
@@ -77,10 +79,14 @@ def _fit(probes: "_Probes") -> tuple[float, Array]:
         excess = max(power[term] - level * p_white, 0)
         score = excess / (level * white_power[:, term].std())
         variance = excess / max(p - s * p_white / s_white, 1e-300)
-        variance = min(variance, (1 - _LEAST_WHITE) * cost[term] / s)
+        # Few devices show little of t, and what they show is skewed; so take its posterior mean.
+        freedom = 2 * p**2 / own_power[:, term].var()
+        variance *= widening(freedom)
+        # Noise that grows along a link is picked up on the way, and so depends on the direction.
+        growing = 1 - _SHORT ** rows.fit.setting.growth[0, term]
+        variance = np.clip(variance, growing * cost[term] / s, (1 - _LEAST_WHITE) * cost[term] / s)
         variance /= 1 + np.exp((_EVEN_ODDS**2 - score**2) / 2)
-        whites[term] = 1 - variance * s / (level * s_white)
-        whites[term] = whites[term] if rows.model.fitted[term] else max(level * whites[term], 1)
+        whites[term] = 1 - variance * s / cost[term]
         covariance += variance * moment
     return float(whites.max()), covariance
 
