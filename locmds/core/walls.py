@@ -21,7 +21,7 @@ class Walls:
 
     @classmethod
     def of(cls, given: Any) -> "Walls":
-        """From lines [(x, y), ...], or from shapely geometry, of which a polygon gives its rings."""
+        """From lines [(x, y), ...], or from shapely geometry; a polygon gives its rings."""
         if isinstance(given, Walls):
             return given
         lines = [line for item in _items(given) for line in _lines(item)]

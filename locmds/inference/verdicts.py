@@ -14,12 +14,12 @@ from locmds.inference.moments import second_moments
 from locmds.models.geometry import wrap
 from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.model import FAINT, NoiseModel
-from locmds.noise.patterns import fit_patterns
+from locmds.noise.patterns import Patterns, fit_patterns
 from locmds.noise.variance import widening
 from locmds.numerics.procrustes import procrustes
+from locmds.numerics.sums import finite_median
 from locmds.problem.build import heading_nodes
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
-from locmds.problem.problem import Problem
 from locmds.problem.spread import Spread, spread
 from locmds.search.modes import Modes
 from locmds.starts.traits import traits_of
@@ -87,25 +87,25 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     most, widened = headroom(model, setting), np.ones(batch.trials)
     if most is not None:
         widened = np.minimum(widening(assessed.effective_freedom), most)
+    scale, tempering = widened * assessed.inflation, np.ones(batch.trials)
+    if model.patterned:
+        patterns = fit_patterns(model, fit, problem, state, found)
+        covariance, tempering = _with_patterns(
+            covariance, found, patterns, placed & ~batch.is_anchor
+        )
     telling = np.minimum(widened, _MOST_BLURRING)[:, None, None, None] * covariance
     ambiguous, second, odds = _weigh(batch, modes, telling, calibrated)
     ambiguous &= placed & ~inconsistent
-    scale = widened * assessed.inflation
-    patterns = fit_patterns(model, fit, problem, state, found) if model.patterned else None
-    scale = scale * (patterns.white if patterns else 1)
     covariance *= scale[:, None, None, None]
+    scale = scale * tempering
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]
     wider = problem if most is None else replace(problem, weight=problem.weight / scale[:, None])
     covariance, sampled = second_moments(wider, state, covariance, found.dilution, vouched)
     odds[sampled[modes.trial, modes.node] & modes.same_readings] = 0  # the sample has those
-    covariance += _from_shared_errors(
-        problem,
-        found,
-        assessed.shared_moment * widened[:, None, None],
-        covariance / scale[:, None, None, None],
+    moment = assessed.shared_moment * widened[:, None, None]
+    covariance += through_the_border(problem, found.moves, moment) * _response(
+        found, covariance / scale[:, None, None, None]
     )
-    if patterns:
-        covariance += patterns.covariance
     covariance = _with_modes(covariance, modes, odds)
 
     positions = layout.positions(state).copy()
@@ -134,12 +134,21 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     )
 
 
-def _from_shared_errors(problem: Problem, found: Spread, moment: Array, covariance: Array) -> Array:
-    """A node moves with a shared error in proportion to its covariance. So where curvature holds it
-    better than H says, it moves that much less."""
+def _response(found: Spread, covariance: Array) -> Array:
+    """A node moves with an error in proportion to its covariance. So where curvature holds it
+    better than H says, the variance that an error causes is this share (trials, n, 1, 1)."""
     linear, real = (np.einsum("tnaa->tn", blocks) for blocks in (found.covariance, covariance))
-    response = np.minimum(real / (linear + 1e-300), 1)[:, :, None, None]
-    return np.asarray(through_the_border(problem, found.moves, moment) * response**2)
+    return np.asarray(np.minimum(real / (linear + 1e-300), 1)[:, :, None, None] ** 2)
+
+
+def _with_patterns(
+    covariance: Array, found: Spread, patterns: Patterns, counted: Array
+) -> tuple[Array, Array]:
+    """Also returns how many times noisier (trials,) independent readings would have to be."""
+    total = patterns.white[:, None, None, None] * covariance
+    total += patterns.covariance * _response(found, covariance)
+    ratios = np.einsum("tnaa->tn", total) / (np.einsum("tnaa->tn", covariance) + 1e-300)
+    return total, np.nan_to_num(finite_median(np.where(counted, ratios, np.nan)), nan=1)
 
 
 def _weigh(

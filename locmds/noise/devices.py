@@ -17,7 +17,7 @@ from locmds.numerics import trees
 from locmds.numerics.sums import sum_by
 
 _FALSE_ALARM = 2e-3  # a clean trial that fails the test loses only time
-_ABOUT_HALF = 0.45
+_MANY, _SEVERAL = 0.15, 10  # wide readings, as a share and a number: the sigma was understated
 
 
 def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
@@ -25,13 +25,13 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
 
     A device's score is the sum of w r over its readings, with a variance of at most w (1 - h) each.
     """
-    shown = np.zeros(batch.trials, bool)
+    shown: Array = np.any(fit.setting.shared[:, model.shared.of_devices], axis=1)
     trials = np.flatnonzero(fit.setting.robust | model.fitted.any() | bool(batch.walls))
     if not len(trials):
         return shown
     batch, model, fit = batch.take(trials), model.take(trials), trees.take(fit, trials)
     problem, state = model.problem(fit.setting), fit.setting.state
-    scores = problem.weight * problem.chords(state)
+    scores = problem.weight * model.undelayed(fit.setting, problem)
     variances = problem.weight * (1 - fit.assessment.spread.leverage)
     for kind, span in zip(batch.readings, problem.layout.spans, strict=True):
         score, variance = (
@@ -51,13 +51,11 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
 
 def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
     """With such errors, a stated sigma is only the least that the noise can be."""
-    wide = setting.beliefs.wide * ~_understated(model, setting)[:, model.given.layout.term_of]
-    setting = setting._replace(beliefs=setting.beliefs._replace(wide=wide))
     model = replace(model, fitted=model.fitted | True, least=np.where(model.fitted, model.least, 1))
     along = _log_lengths(model, setting.state) if model.along is None else model.along
     model = replace(
         model,
-        shared=model.shared.with_devices(batch, model.given.layout),
+        shared=model.shared.with_devices(batch, model.given.layout, "anchor offsets"),
         along=along,
         patterned=True,
     )
@@ -65,8 +63,11 @@ def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[Nois
 
 
 def _understated(model: NoiseModel, setting: Setting) -> Array:
-    """(trials, kinds): whether a stated sigma fails to describe about half of the good readings."""
-    return np.asarray(~model.fitted & (setting.mixture.wide > _ABOUT_HALF))
+    """(trials, kinds): whether a stated sigma fails to describe many of the good readings."""
+    count = model.given.layout.sum_by_term(
+        setting.beliefs.wide * setting.beliefs.inlier * model.present
+    )
+    return np.asarray(~model.fitted & (setting.mixture.wide > _MANY) & (count > _SEVERAL))
 
 
 def _log_lengths(model: NoiseModel, state: Array) -> Array:

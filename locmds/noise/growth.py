@@ -23,8 +23,8 @@ def fitted_growth(
     fitted: Array,
     evidence: float,
 ) -> Array:
-    """The next value (trials, kinds), or zero without this `evidence` (a chi-square) for it. A fitted sigma takes up
-    the mean of x."""
+    """The next value (trials, kinds), or zero without this `evidence` (a chi-square) for it. A
+    fitted sigma takes up the mean of x."""
     mean = layout.sum_by_term(redundancy * x) / (layout.sum_by_term(redundancy) + 1e-300)
     x = x - (mean * fitted)[:, layout.term_of]
     information = layout.sum_by_term(redundancy * x * x) / 2 + 1e-300

@@ -173,3 +173,17 @@ class NoiseModel:
         whole = replace(given, target=given.target.copy(), weight=given.weight.copy())
         whole.target[trials], whole.weight[trials] = problem.target, weight
         return whole
+
+    def undelayed(self, setting: Setting, problem: Problem) -> Array:
+        """The residuals (trials, m) of the setting's problem, for tests of what they share.
+
+        A reading that seems late has had a delay taken off that follows its own residual, which
+        would hide that. So only the mean delay is taken off here.
+        """
+        layout, delays = (
+            problem.layout,
+            self.core(setting).target[:, :, 0] - problem.target[:, :, 0],
+        )
+        usual = layout.sum_by_term(problem.weight * delays)
+        usual /= layout.sum_by_term(problem.weight) + 1e-300
+        return np.asarray(problem.chords(setting.state) + delays - usual[:, layout.term_of])

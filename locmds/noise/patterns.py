@@ -15,7 +15,6 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.noise.fit import Fit
 from locmds.noise.model import NoiseModel
-from locmds.noise.variance import widening
 from locmds.numerics import trees
 from locmds.numerics.sums import sum_by
 from locmds.problem.problem import Problem
@@ -29,7 +28,7 @@ _EVEN_ODDS = 2.5  # standard errors at which patterns are as likely as not, wher
 _PROBES, _PROBES_IF_LARGE, _LARGE = 96, 32, 20_000  # rows
 _VALUES_AT_ONCE = 2_000_000  # bounds the memory
 _SHORT = 0.25  # of a typical link: one so short has only the noise of its devices
-_LEAST_WHITE = 0.1  # of the residuals' variance: the share that the patterns may not take
+_MOST_SHARE = 0.5  # of the residuals' variance, since a few bad links can pass for any harmonic
 
 
 class Patterns(NamedTuple):
@@ -79,12 +78,11 @@ def _fit(probes: "_Probes") -> tuple[float, Array]:
         excess = max(power[term] - level * p_white, 0)
         score = excess / (level * white_power[:, term].std())
         variance = excess / max(p - s * p_white / s_white, 1e-300)
-        # Few devices show little of t, and what they show is skewed; so take its posterior mean.
-        freedom = 2 * p**2 / own_power[:, term].var()
-        variance *= widening(freedom)
+        # Few devices show little of t, and what they show is mostly less than its mean.
+        variance *= 1 + own_power[:, term].var() / p**2
         # Noise that grows along a link is picked up on the way, and so depends on the direction.
         growing = 1 - _SHORT ** rows.fit.setting.growth[0, term]
-        variance = np.clip(variance, growing * cost[term] / s, (1 - _LEAST_WHITE) * cost[term] / s)
+        variance = max(min(variance, _MOST_SHARE * cost[term] / s), growing * cost[term] / s)
         variance /= 1 + np.exp((_EVEN_ODDS**2 - score**2) / 2)
         whites[term] = 1 - variance * s / cost[term]
         covariance += variance * moment
@@ -105,12 +103,7 @@ class _Rows:
         )
         self.sigma = model.present / np.sqrt(np.where(model.present, core.weight, 1))
         self.lever = problem.weight * self.sigma
-        # The delay of a reading that seems late was taken from its own residual, pattern and all.
-        delays = core.target[:, :, 0] - problem.target[:, :, 0]
-        usual = layout.sum_by_term(problem.weight * delays) / (
-            layout.sum_by_term(problem.weight) + 1e-300
-        )
-        self.residuals = problem.chords(state) + delays - usual[:, layout.term_of]
+        self.residuals = model.undelayed(fit.setting, problem)
         self.cells = layout.term_of[:, None] * layout.nodes + layout.links
         self.busy = self._by_cell(model.present, 1.0) >= _BUSY
 

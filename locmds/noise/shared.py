@@ -79,7 +79,7 @@ class Hypotheses(NamedTuple):
 
 @dataclass(frozen=True)
 class Shared:
-    """The k variables: those common to a kind, then those of walls, then those of devices."""
+    """The k variables: those common to a kind, then those of devices and walls."""
 
     border: Border
     names: Array  # (k,)
@@ -92,7 +92,7 @@ class Shared:
 
     @classmethod
     def of(cls, batch: Batch, layout: Layout, optional: bool) -> "Shared":
-        """The common errors. Without the `optional` ones there is only an unknown path loss."""
+        """An unknown path loss and, if `optional`, the common errors and the gains."""
         wanted = {
             "p0": batch.path_loss.p0 is None,
             "exponent": batch.path_loss.exponent is None,
@@ -116,18 +116,22 @@ class Shared:
             np.where(names == "scale", 1 / batch.size, 1),
         )
         border = Border(columns, len(names))
-        return cls(border, names, terms, 0 * terms - 1, *_hypotheses(names), unit, largest)
+        common = cls(border, names, terms, 0 * terms - 1, *_hypotheses(names), unit, largest)
+        # Antennas always differ by a few decibels, and a node's gain decides where it lies.
+        return common.with_devices(batch, layout, "gains") if optional else common
 
-    def with_devices(self, batch: Batch, layout: Layout) -> "Shared":
+    def with_devices(self, batch: Batch, layout: Layout, name: str) -> "Shared":
         """With an offset for each busy device, which a link has from both of its ends."""
         shared, columns = self, np.full(layout.links.shape, -1)
         for term, (kind, span) in enumerate(zip(batch.readings, layout.spans, strict=True)):
-            for name in set(KINDS[kind].shared) & set(_DEVICES):
+            if name in KINDS[kind].shared:
                 unit = busy_devices(batch, kind)
                 nodes = np.flatnonzero(unit.any(axis=0))
                 columns[span] = _numbered(nodes, batch.nodes, len(shared.names))[layout.links[span]]
                 largest = _LARGEST_OFFSET * batch.size if KINDS[kind].model.metric else np.inf
                 shared = shared._with(name, term, nodes, unit[:, nodes], largest)
+        if len(shared.names) == len(self.names):
+            return self
         return shared._reading(np.hstack([self.border.columns, columns]))
 
     def with_walls(self, batch: Batch, walls: Array) -> "Shared":
@@ -154,7 +158,7 @@ class Shared:
             columns[rows[chosen], rank[chosen], 0] = mean
             columns[rows[chosen], rank[chosen], 1] = number[walls[chosen]]
         before = self.border.columns
-        of_devices = np.append(np.isin(self.names, _DEVICES), False)[before].any(axis=0)
+        of_devices = np.append(self.of_devices, False)[before].any(axis=0)
         return self._reading(
             np.hstack([before[:, :2], before[:, of_devices], columns.reshape(len(columns), -1)])
         )
@@ -188,6 +192,11 @@ class Shared:
         border, names = Border(self.border.columns[:, :2].copy(), k), self.names[:k]
         arrays = self.unit[:, :k], self.largest[:, :k]
         return Shared(border, names, self.term[:k], self.owner[:k], *_hypotheses(names), *arrays)
+
+    @property
+    def of_devices(self) -> Array:
+        """(k,)."""
+        return np.isin(self.names, _DEVICES)
 
     @property
     def path_loss(self) -> Array:
