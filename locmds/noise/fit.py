@@ -116,9 +116,11 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     left = summary.freedom[:, None] - hypotheses.used.sum(axis=2)
     variance = np.ones(left.shape)
     if fitted.all():
-        variance = widening(left) * (hypotheses.cost + 1e-12) / np.maximum(left, SOME_FREEDOM)
-        cost, spare = (hypotheses.mean(applied, values) for values in (hypotheses.cost, left))
-        variance /= (widening(spare) * (cost + 1e-12) / np.maximum(spare, SOME_FREEDOM))[:, None]
+        cost, spare = (hypotheses.mean(applied, v)[:, None] for v in (hypotheses.cost, left))
+        variance = (hypotheses.cost + 1e-12) / np.maximum(left, SOME_FREEDOM)
+        variance /= (cost + 1e-12) / np.maximum(spare, SOME_FREEDOM)
+        # The widening for the applied one is a quantile, which a mean of others would overstate.
+        variance *= np.minimum(widening(left) / widening(spare), 1)
     gain = hypotheses.mean(applied, hypotheses.covariance)
     gaps = hypotheses.values - shared[:, None]
     moment = hypotheses.mean(chances * variance, hypotheses.covariance)

@@ -23,7 +23,7 @@ from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.mixture import Mixture
 from locmds.noise.model import MOST_READINGS, NoiseModel
 from locmds.noise.shared import Hypotheses, Summary
-from locmds.noise.variance import SOME_FREEDOM, deviance, widening
+from locmds.noise.variance import SOME_FREEDOM, deviance
 from locmds.numerics import trees
 from locmds.problem.cut_out import CutOut
 from locmds.problem.spread import Spread, own_unknowns, spread
@@ -121,7 +121,7 @@ class Weighing:
         places = copies.position(found.state - shift)
         if self.most is not None:
             left = summary.freedom[:, None] - hypotheses.used.sum(axis=2)
-            variance = widening(left) * hypotheses.cost / np.maximum(left, SOME_FREEDOM)
+            variance = hypotheses.cost / np.maximum(left, SOME_FREEDOM)
             extent = extent * np.minimum(
                 hypotheses.mean(chances, variance), self.most[self.trial[lane]]
             )
