@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from locmds.core.network import Network as Network
     from locmds.device.locator import Locator as Locator
     from locmds.errors import InputError as InputError
+    from locmds.io.floor_plans import read_walls as read_walls
     from locmds.io.matrices import read_matrix as read_matrix
     from locmds.io.networks import read_network as read_network
     from locmds.io.surfaces import read_surface as read_surface
@@ -45,6 +46,7 @@ _HOMES = {
     "read_matrix": "io.matrices",
     "locate": "solvers.locate",
     "read_network": "io.networks",
+    "read_walls": "io.floor_plans",
     "run": "study.runner",
     "simulate": "study.trial",
     "Cylinder": "surfaces.shapes",
