@@ -16,6 +16,7 @@ from locmds.errors import InputError
 from locmds.io.text import PathLike, naming, read_text, replacing
 from locmds.limits import check_limit
 
+SUFFIXES = (".geojson", ".json", ".wkt", ".txt", ".dxf")
 _EXTRA = 'reading DXF needs the extra "dxf": in the locmds folder, run pip install ".[dxf]"'
 _METRES_IN = {
     "metres": 1.0,
@@ -54,7 +55,7 @@ def read_walls(path: PathLike, anchors: Any = None) -> Walls:
         elif suffix in (".wkt", ".txt"):
             lines = _wkt(read_text(path, "bytes of table"))
         else:
-            raise InputError("a floor plan's file ends in .geojson, .json, .wkt, .txt or .dxf")
+            raise InputError(f"a floor plan's file ends in one of {', '.join(SUFFIXES)}")
         walls = Walls.of(lines)
         _check_size(walls)
         if anchors is not None and len(anchors):

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -14,7 +14,7 @@ from locmds.errors import InputError, suggestion
 from locmds.io.text import PathLike
 from locmds.io.yaml_file import Document, KeyPath, read_yaml
 from locmds.limits import check_limit
-from locmds.simulation.checks import conflicts
+from locmds.simulation.checks import conflicts, site_conflicts
 from locmds.simulation.scenario import Scenario
 from locmds.solvers.base import Solver
 from locmds.solvers.registry import make_solver
@@ -31,34 +31,14 @@ class Point:
     surface: Surface | None
 
 
-def read_scenario(
-    source: PathLike | Mapping[str, Any], defaults: Mapping[str, Any] | None = None
-) -> tuple[Scenario, list[Point]]:
+def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[Point]]:
     """The scenario as written, and its sweep points. All are checked before anything runs."""
-    if isinstance(source, Mapping):
-        document, folder = Document("scenario", _plain(source)), Path()
-    else:
-        document, folder = read_yaml(source), Path(source).parent
-    if not isinstance(document.data, dict):
-        raise InputError(f"{document.name}: expected keys such as region, sources and measurements")
-    document.data = {**(defaults or {}), **document.data}
-    sweep = document.data.get("sweep") or {}
-    if not isinstance(sweep, dict):
-        raise InputError(
-            f"{document.place(('sweep',))}: sweep maps keys to lists, as in links.radius: [4, 8]"
-        )
-    for key, values in sweep.items():
-        if not isinstance(values, list) or not values or key.startswith("sweep"):
-            raise InputError(
-                f"{document.place(('sweep', key))}: sweep.{key} needs a scenario key and a list "
-                "of values"
-            )
-    check_limit("sweep points", math.prod(map(len, sweep.values())), document.place(("sweep",)))
+    document, folder = _open(source)
+    sweep = _sweep(document)
     choices = itertools.product(*(range(len(values)) for values in sweep.values()))
-    surfaces: dict[str, Surface] = {}  # each is read once
+    files: dict[str, Any] = {}  # each surface and floor plan is read once
     points = [
-        _point(document, dict(zip(sweep, choice, strict=True)), folder, surfaces)
-        for choice in choices
+        _point(document, dict(zip(sweep, choice, strict=True)), folder, files) for choice in choices
     ]
     rows = sum(point.scenario.trials * len(point.solvers) for point in points)
     check_limit("rows of trials", rows, document.place(("trials",)))
@@ -74,6 +54,59 @@ def read_scenario(
     return written, points
 
 
+def read_site(
+    source: PathLike | Mapping[str, Any],
+    changes: Mapping[str, Any] | None = None,
+    name: str = "scenario",
+) -> Scenario:
+    """A scenario to plan for: as written, with `changes` by dotted key. It needs no nodes yet."""
+    document, folder = _open(source, name)
+    sweep = _sweep(document)
+    sources = document.data.setdefault("sources", {})
+    if isinstance(sources, dict) and "at" not in sources:
+        sources.setdefault("count", 1)
+    for key, value in (changes or {}).items():
+        try:
+            _assign(document.data, key.split("."), _plain(value))
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(f"{document.name}: the scenario has no place for '{key}'") from None
+    try:
+        scenario, place = _validated(document, {}, folder, {})
+    except InputError:  # a swept key may be left out
+        scenario, place = _validated(document, dict.fromkeys(sweep, 0), folder, {})
+    if not scenario.region.surface:
+        for path, cause in site_conflicts(scenario):
+            raise InputError(f"{place(path)}: {cause}")
+    return scenario
+
+
+def _open(source: PathLike | Mapping[str, Any], name: str = "scenario") -> tuple[Document, Path]:
+    """The document, and the folder from which its files are found."""
+    if isinstance(source, Mapping):
+        document, folder = Document(name, _plain(source)), Path()
+    else:
+        document, folder = read_yaml(source), Path(source).parent
+    if not isinstance(document.data, dict):
+        raise InputError(f"{document.name}: expected keys such as region, sources and measurements")
+    return document, folder
+
+
+def _sweep(document: Document) -> dict[str, list[Any]]:
+    sweep = document.data.get("sweep") or {}
+    if not isinstance(sweep, dict):
+        raise InputError(
+            f"{document.place(('sweep',))}: sweep maps keys to lists, as in links.radius: [4, 8]"
+        )
+    for key, values in sweep.items():
+        if not isinstance(values, list) or not values or key.startswith("sweep"):
+            raise InputError(
+                f"{document.place(('sweep', key))}: sweep.{key} needs a scenario key and a list "
+                "of values"
+            )
+    check_limit("sweep points", math.prod(map(len, sweep.values())), document.place(("sweep",)))
+    return sweep
+
+
 def _plain(value: Any) -> Any:
     """Python's tuples, arrays, paths and polygons, as YAML would give them."""
     if isinstance(value, Mapping):
@@ -85,12 +118,12 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else getattr(value, "wkt", value)
 
 
-def _point(
-    document: Document, choice: dict[str, int], folder: Path, surfaces: dict[str, Surface]
-) -> Point:
+def _validated(
+    document: Document, choice: dict[str, int], folder: Path, files: dict[str, Any]
+) -> tuple[Scenario, Callable[[KeyPath], str]]:
+    """The scenario at one sweep point, with its floor plan loaded, and where each key stands."""
     data = copy.deepcopy({key: value for key, value in document.data.items() if key != "sweep"})
-    values = {key: document.data["sweep"][key][k] for key, k in choice.items()}
-    for key, value in values.items():
+    for key, value in _swept(document, choice).items():
         try:
             _assign(data, key.split("."), copy.deepcopy(value))
         except (AttributeError, IndexError, TypeError, ValueError):
@@ -114,16 +147,46 @@ def _point(
         problem = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
         path = _written_path(data, problem["loc"])
         raise InputError(f"{place(path)}: {_explain(problem, path)}") from None
+    if isinstance(name := scenario.region.walls, str):
+        try:
+            if name not in files:
+                files[name] = _floor_plan(folder / name, scenario) if name else []
+        except InputError as error:
+            if document.name == name:  # a floor plan that stands in for a scenario
+                raise
+            raise InputError(f"{place(('region', 'walls'))}: {error}") from None
+        region = scenario.region.model_copy(update={"walls": files[name]})
+        scenario = scenario.model_copy(update={"region": region})
+    return scenario, place
+
+
+def _swept(document: Document, choice: dict[str, int]) -> dict[str, Any]:
+    return {key: document.data["sweep"][key][k] for key, k in choice.items()}
+
+
+def _floor_plan(path: Path, scenario: Scenario) -> list[Any]:
+    """Its lines, checked against the region's outline or else against the anchors."""
+    from locmds.io.floor_plans import read_walls
+
+    floor = scenario.region.floor()
+    known = floor.exterior.coords if floor else [point[:2] for point in scenario.anchors.points]
+    return [line.tolist() for line in read_walls(path, known).lines]
+
+
+def _point(
+    document: Document, choice: dict[str, int], folder: Path, files: dict[str, Any]
+) -> Point:
+    scenario, place = _validated(document, choice, folder, files)
     surface = None
     if ground := scenario.region.surface:
         from locmds.io.surfaces import surface_of
 
         try:
-            if (key := ground.model_dump_json(exclude={"height_sigma"})) not in surfaces:
-                surfaces[key] = surface_of(ground, folder)
+            if (key := ground.model_dump_json(exclude={"height_sigma"})) not in files:
+                files[key] = surface_of(ground, folder)
         except InputError as error:
             raise InputError(f"{place(('region', 'surface'))}: {error}") from None
-        surface = surfaces[key]
+        surface = files[key]
     for path, cause in conflicts(scenario, surface):
         raise InputError(f"{place(path)}: {cause}")
     solvers: dict[str, Solver] = {}
@@ -141,7 +204,7 @@ def _point(
         except InputError as error:
             raise InputError(f"{place(('solvers', k))}: {error}") from error.__cause__
         solvers[label] = solver
-    return Point(values, scenario, solvers, surface)
+    return Point(_swept(document, choice), scenario, solvers, surface)
 
 
 def _assign(data: Any, path: list[str], value: Any) -> None:

@@ -8,15 +8,16 @@ import numpy as np
 from locmds.limits import LIMITS
 from locmds.simulation.deployment import Site, on_surface
 from locmds.simulation.scenario import Scenario
+from locmds.simulation.walls import footprint
 from locmds.surfaces.base import Surface
 
+Faults = Iterator[tuple[tuple[str | int, ...], str]]  # the key and the cause of each
 
-def conflicts(
-    scenario: Scenario, surface: Surface | None
-) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    """The key and the cause of each fault."""
-    dim, measured = scenario.region.dim, scenario.measurements
-    yield from _surface_conflicts(scenario, surface)
+
+def site_conflicts(scenario: Scenario, surface: Surface | None = None) -> Faults:
+    """Those that hold whatever nodes are added, and so stop a plan as well."""
+    region, ranging = scenario.region, scenario.measurements.range
+    dim = region.dim
     for role in ("anchors", "sources"):
         nodes = getattr(scenario, role)
         names = nodes.at if isinstance(nodes.at, dict) else range(len(nodes.points))
@@ -29,6 +30,31 @@ def conflicts(
         for key in ("z", "known_height"):
             if dim == 2 and getattr(nodes, key, None):
                 yield (role, key), f"{role}.{key} needs a 3-D region, such as box: [10, 10, 3]"
+    if (
+        isinstance(region.walls, list)
+        and not (region.box or region.polygon or region.surface)
+        and not footprint(region.walls).area
+    ):
+        yield ("region", "walls"), "the walls lie on one line; give the region a box or a polygon"
+    if not region.has_walls:
+        if ranging and ranging.blocked and ranging.blocked.share is None:
+            yield (
+                ("measurements", "range", "blocked"),
+                "the region has no walls; add some, or a share",
+            )
+        for section, key in (
+            ("region", "wall_delay"),
+            ("region", "wall_loss_db"),
+            ("assume", "walls"),
+        ):
+            if getattr(getattr(scenario, section), key):
+                yield (section, key), f"{section}.{key} needs walls, and the region has none"
+
+
+def conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
+    measured = scenario.measurements
+    yield from _surface_conflicts(scenario, surface)
+    yield from site_conflicts(scenario, surface)
     if not scenario.sources.size or scenario.nodes < 2:
         yield ("sources",), "a scenario needs a source, and at least two nodes"
     if isinstance(scenario.anchors.at, dict) or isinstance(scenario.sources.at, dict):
@@ -41,9 +67,8 @@ def conflicts(
         yield ("anchors",), "these readings give no scale; add ranges, or use two anchors or more"
     if scenario.assume.region and (surface or not scenario.anchors.size):
         yield ("assume", "region"), "this needs anchors, and a box or a polygon"
-    blocked = measured.range and measured.range.blocked
-    if blocked and blocked.share is None and scenario.region.floor() is None:
-        yield ("measurements", "range", "blocked"), "the region has no walls; add some, or a share"
+    if scenario.assume.walls and not scenario.anchors.size:
+        yield ("assume", "walls"), "this needs anchors, which tie the network to the floor plan"
     for kind in ("range", "aoa", "rss", "tdoa"):
         if getattr(scenario.assume, kind) and not getattr(measured, kind):
             yield ("assume", kind), f"assume.{kind} describes readings that are not measured"
@@ -58,9 +83,7 @@ def conflicts(
         )
 
 
-def _surface_conflicts(
-    scenario: Scenario, surface: Surface | None
-) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def _surface_conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
     ranging = scenario.measurements.range
     if scenario.links.line_of_sight is not None and not hasattr(surface, "hides"):
         yield ("links", "line_of_sight"), "only terrain can block the line of sight"

@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.core.walls import Walls
 from locmds.simulation.scenario import Nodes, Region
+from locmds.simulation.walls import footprint
 from locmds.surfaces.base import Surface
 
 
@@ -13,7 +15,11 @@ class Site:
     """A region's geometry."""
 
     def __init__(self, region: Region) -> None:
-        self.floor, self.dim, self._walls = region.floor(), region.dim, region.walls
+        assert not isinstance(region.walls, str), "a scenario's reader loads the floor plan"
+        self.floor, self.dim, self._lines = region.floor(), region.dim, region.walls
+        self._walls_alone = not (region.box or region.polygon)
+        if self._walls_alone:
+            self.floor = footprint(region.walls)
         if self.floor is None:
             width, depth = (region.box or [])[:2]
             self.outline = np.array([[0, 0], [width, 0], [width, depth], [0, depth], [0, 0]], float)
@@ -24,12 +30,11 @@ class Site:
         self.diagonal = float(np.linalg.norm(self.high - self.low))
 
     @cached_property
-    def barriers(self) -> list[Array]:
+    def walls(self) -> Walls:
         """The lines that a link may cross: the outline, the holes and the walls."""
-        holes = (
-            [] if self.floor is None else [np.array(ring.coords) for ring in self.floor.interiors]
-        )
-        return [self.outline, *holes, *(np.array(wall) for wall in self._walls)]
+        if self._walls_alone:  # the outer walls are among them
+            return Walls.of(self._lines)
+        return Walls.of([self.floor or self.outline, *self._lines])
 
     def contains(self, points: Array) -> Array:
         inside = np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))

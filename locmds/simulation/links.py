@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array
 from locmds.limits import check_limit
-from locmds.simulation.deployment import Site
 from locmds.simulation.scenario import Links
 
 
@@ -35,31 +34,3 @@ def candidate_pairs(rule: Links, positions: Array) -> tuple[Array, Array]:
     near = np.zeros((trials, len(keys)), bool)
     near[found[:, 0] // n, column] = True
     return np.stack(np.divmod(keys, n), axis=1), near
-
-
-def crosses_wall(site: Site, pairs: Array, positions: Array) -> Array:
-    """(trials, m): whether the straight line between a pair passes through a barrier."""
-    segments = np.concatenate([np.hstack([line[:-1], line[1:]]) for line in site.barriers])
-    return _crosses(segments, pairs, positions, 1e-9 * site.diagonal)
-
-
-@kernel
-def _crosses(segments: Array, pairs: Array, positions: Array, margin: float) -> Array:
-    crossed = np.zeros((len(positions), len(pairs)), np.bool_)
-    for trial in range(len(positions)):
-        for row in range(len(pairs)):
-            px, py = positions[trial, pairs[row, 0], 0], positions[trial, pairs[row, 0], 1]
-            qx, qy = positions[trial, pairs[row, 1], 0], positions[trial, pairs[row, 1], 1]
-            for wall in range(len(segments)):
-                ax, ay = segments[wall, 0], segments[wall, 1]
-                bx, by = segments[wall, 2], segments[wall, 3]
-                side_p = (bx - ax) * (py - ay) - (by - ay) * (px - ax)
-                side_q = (bx - ax) * (qy - ay) - (by - ay) * (qx - ax)
-                side_a = (qx - px) * (ay - py) - (qy - py) * (ax - px)
-                side_b = (qx - px) * (by - py) - (qy - py) * (bx - px)
-                # A node that is mounted on a wall is on neither side of it.
-                clear = min(abs(side_p), abs(side_q)) > margin * (abs(bx - ax) + abs(by - ay))
-                if clear and side_p * side_q < 0 and side_a * side_b <= 0:
-                    crossed[trial, row] = True
-                    break
-    return crossed

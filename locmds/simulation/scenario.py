@@ -72,12 +72,25 @@ class Region(Section):
     box: Annotated[list[Length], Field(min_length=2, max_length=3)] | None = None
     polygon: Ring | str | None = Field(None, description="Corners, or WKT.")
     holes: list[Ring] = []
-    walls: list[Annotated[list[Corner], Field(min_length=2)]] = []
+    walls: list[Annotated[list[Corner], Field(min_length=2)]] | str = Field(
+        [], description="Lines, or a floor plan's file: GeoJSON, WKT or DXF."
+    )
+    wall_delay: Interval | None = Field(
+        None, description="The length that a wall adds; each draws its own from [lowest, highest]."
+    )
+    wall_loss_db: Interval | None = Field(None, description="Likewise, what a wall takes from RSS.")
     height: Length | None = Field(None, description="Makes a polygon 3-D.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._exactly_one("box", "polygon", "surface")
+        if self.box or self.polygon or self.surface or not self.walls:
+            self._exactly_one("box", "polygon", "surface")
+        elif self.holes:
+            raise ValueError("holes need a box or a polygon")
+        for name in ("wall_delay", "wall_loss_db"):
+            self._ordered(name)
+            if min(getattr(self, name) or [0]) < 0:
+                raise ValueError(f"a wall only delays and weakens, so {name} cannot be negative")
         if self.surface and (self.holes or self.walls or self.height):
             raise ValueError("a surface has no holes, walls or height")
         if self.box and self.height:
@@ -93,9 +106,13 @@ class Region(Section):
     def dim(self) -> int:
         return 3 if self.ceiling or self.surface else 2
 
+    @property
+    def has_walls(self) -> bool:
+        return bool(self.polygon or self.holes or self.walls)
+
     def floor(self) -> Any:
-        """The shapely polygon that nodes lie in, or None for a plain box."""
-        if not self.polygon and not (self.holes or self.walls):
+        """The shapely polygon that nodes lie in; None for a plain box, or for walls alone."""
+        if not self.has_walls or not (self.box or self.polygon):
             return None
         import shapely
 
@@ -244,6 +261,8 @@ class Assumptions(Section):
     anchor_sigma: Sigma | None = None
     region: bool = Field(False, description="Tell solvers that sources lie in the region.")
     link_radius: bool = Field(False, description="Tell solvers the link radius.")
+    # None, so that it stays out of the record by which an earlier study's folder is recognised.
+    walls: bool | None = Field(None, description="Tell solvers where the walls are.")
 
 
 class Scenario(Section):

@@ -15,8 +15,9 @@ from locmds.models.geometry import RANGE, wrap
 from locmds.models.kinds import KINDS
 from locmds.models.signal import PathLoss, per_neper
 from locmds.simulation.deployment import Site, deploy, deploy_on
-from locmds.simulation.links import candidate_pairs, crosses_wall
+from locmds.simulation.links import candidate_pairs
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Rss, Scenario, Tdoa
+from locmds.simulation.walls import crosses_wall, sum_over_walls
 from locmds.surfaces.base import Surface
 
 _RANGE_LAWS: dict[str, Any] = {
@@ -26,16 +27,21 @@ _RANGE_LAWS: dict[str, Any] = {
     "gamma": noise.Gamma,
 }
 # Each of these has its own random stream, so that changing one leaves the others' draws alone.
+# A stream's number is its place here, so new ones go last.
 _STREAMS = (
-    "anchors",
-    "sources",
-    "survey",
-    "loss",
-    "headings",
-    "blocked",
-    "outliers",
-    "heights",
-    "clocks",
+    *(
+        "anchors",
+        "sources",
+        "survey",
+        "loss",
+        "headings",
+        "blocked",
+        "outliers",
+        "heights",
+        "clocks",
+    ),
+    *("range", "azimuth", "local_azimuth", "elevation", "rss", "tdoa"),
+    *("wall_delay", "wall_loss_db"),
     *KINDS,
 )
 
@@ -101,7 +107,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     if scenario.links.loss:
         linked &= stream("loss").random(linked.shape) >= scenario.links.loss
     if not scenario.links.through_walls:
-        linked &= ~crosses_wall(site, pairs, positions)
+        linked &= ~crosses_wall(site.walls, pairs, positions)
     distances = RANGE.predict(pairs, positions)
     if surface:
         trial, row = np.nonzero(linked)
@@ -113,12 +119,20 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         linked &= distances < (scenario.links.radius or np.inf)
         distances[~linked] = 1.0
 
+    def through_walls(key: str) -> Array:
+        """(trials, m): for each link, the sum of its walls' draws of a key of the region."""
+        if (interval := getattr(scenario.region, key)) is None:
+            return np.broadcast_to(0.0, distances.shape)
+        amounts = stream(key).uniform(interval[0], interval[1], (trials, site.walls.count))
+        return sum_over_walls(site.walls, pairs, positions, amounts)
+
     readings: dict[str, Readings] = {}
+    delays = through_walls("wall_delay")
     heading, told = np.zeros(positions.shape[:2]), np.full(positions.shape[:2], np.nan)
     if spec:
         law = range_law(spec)
-        value = law.sample(distances, stream("range"))
-        crossed = partial(crosses_wall, site, pairs, positions) if not surface else None
+        value = law.sample(distances, stream("range")) + delays
+        crossed = partial(crosses_wall, site.walls, pairs, positions) if not surface else None
         _spoil(value, spec, crossed, distances, stream("blocked"), stream("outliers"))
         value[~linked] = np.nan
         readings["range"] = Readings(pairs, value, law)
@@ -140,12 +154,13 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     if rss := scenario.measurements.rss:
         law, path_loss = noise.Gaussian(rss.sigma_db), PathLoss(rss.p0, rss.exponent)
         value = law.sample(rss.p0 - per_neper(rss.exponent) * np.log(distances), stream("rss"))
+        value -= through_walls("wall_loss_db")
         readings["rss"] = Readings(pairs, np.where(linked, value, np.nan), law)
     if tdoa := scenario.measurements.tdoa:
         heard = (pairs[:, 0] < anchors) & (pairs[:, 1] >= anchors)
         links, law = pairs[heard, ::-1], noise.Gaussian(tdoa.sigma)
         clock = np.unique(links[:, 0], return_inverse=True)[1]
-        value = law.sample(distances[:, heard], stream("tdoa"))
+        value = law.sample(distances[:, heard], stream("tdoa")) + delays[:, heard]
         value -= stream("clocks").uniform(0, distances.max(), positions.shape[:2])[:, links[:, 0]]
         readings["tdoa"] = Readings(links, np.where(linked[:, heard], value, np.nan), law, clock)
 
@@ -211,6 +226,8 @@ def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
         batch = replace(
             batch, bounds=Bounds.of(ceiling and 0, ceiling, site.floor or site.outline, site.dim)
         )
+    if assume.walls:
+        batch = replace(batch, walls=Site(scenario.region).walls)
     if assume.link_radius:
         batch = replace(batch, link_radius=scenario.links.radius)
     survey = batch.anchor_sigma if assume.anchor_sigma is None else assume.anchor_sigma

@@ -47,7 +47,7 @@ def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
         positions, other = fit.apply(positions), fit.apply(other)
         covariance = fit.rotation.T @ covariance @ fit.rotation
     links = np.concatenate([r.links[~np.isnan(r.value[0])] for r in batch.readings.values()])
-    barriers = [] if point.surface else Site(point.scenario.region).barriers
+    barriers = [] if point.surface else Site(point.scenario.region).walls.lines
     view = NetworkView(
         batch.ids,
         positions,

@@ -79,9 +79,10 @@ def _digest(content: bytes) -> str:
 
 
 def _fingerprint(points: list[Point]) -> str:
-    """Of our own source, numpy's version, the surfaces, and the source of users' solvers."""
+    """Of our own source, numpy's version, surfaces, walls, and the source of users' solvers."""
     parts = [source_digest(), np.__version__.encode()]
     parts += map(pickle.dumps, dict.fromkeys(p.surface for p in points))
+    parts += [repr(p.scenario.region.walls).encode() for p in points]
     for function in dict.fromkeys(
         s.load() for p in points for s in p.solvers.values() if isinstance(s, Custom)
     ):
