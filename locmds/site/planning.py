@@ -1,165 +1,134 @@
-"""The error to expect of one tag over a floor, and where more anchors would help most."""
+"""A site's map of errors, and where more anchors would help most."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import count, islice
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.errors import InputError
-from locmds.models.kinds import KINDS
-from locmds.models.odds import AS_GOOD
 from locmds.simulation.deployment import Site, deploy
-from locmds.simulation.links import crosses_wall
-from locmds.simulation.scenario import Nodes, Scenario
-from locmds.simulation.scene import angle_law, range_law
+from locmds.simulation.scenario import Scenario
+from locmds.site import mounts
+from locmds.site.coverage import Coverage, Sums
 
-
-class Sums(NamedTuple):
-    """What anchors give each point. The sums of several anchors add up."""
-
-    information: Array  # (..., points, d, d)
-    moments: Array  # (..., points, d + 1, d + 1) of the anchors' places, for the mirror test
-    bearings: Array  # (..., points)
+_MAP_CELLS = 4000
+# The search's lattice and spots: at least so many, or so many for each anchor, up to a most that
+# keeps it to seconds.
+_CELLS, _CELLS_EACH, _MOST_CELLS = 250, 25, 600
+_SPOTS, _SPOTS_EACH, _MOST_SPOTS = 100, 10, 250
+_ANCHORS_TO_TRY = 16  # over all starts: few anchors get several, and depend on them most
+_MOST_ROUNDS = 4  # of exchanges; later ones gain little
+_USELESS_ERROR = 0.25  # of the site's diagonal: about what a guess at its middle is off
+_LEAST_SPACING = 0.02  # of the site's diagonal, lest two anchors share one spot
 
 
 @dataclass(frozen=True)
 class Plan:
     site: Site
-    points: Array  # (m, d)
+    ids: list[str]
     anchors: Array  # those given, then those suggested
     given: int
-    horizontal: Array  # (m,) the bound on the error; NaN where no fix is possible
-    vertical: Array
+    points: Array  # (m, d)
+    errors: dict[str, Array]  # (m,) horizontal, and vertical if it is sought; NaN without a fix
     ambiguous: Array
+    heard: Array  # how many anchors each point hears
 
 
-class Planner:
-    """Links through a wall count unless the scenario blocks or lengthens them."""
-
-    def __init__(self, scenario: Scenario, cells: int = 4000) -> None:
-        measured = scenario.measurements
-        if (
-            scenario.region.surface
-            or not measured.range
-            or (
-                measured.aoa
-                and measured.aoa.frame == "local"
-                and measured.aoa.anchor_headings == "unknown"
-            )
-        ):
-            raise InputError(
-                "plan needs a box or a polygon, ranges, and known headings for any angles"
-            )
-        self.scenario, self.site = scenario, Site(scenario.region)
-        height = (
-            scenario.sources.z
-            or (self.site.dim == 3 and [min(1.0, self.site.high[2] / 2)] * 2)
-            or None
-        )
-        self.points = self.site.lattice(cells, None if height is None else float(np.mean(height)))
-        self._dim = 2 if scenario.sources.known_height else self.site.dim
-        self._law = range_law(measured.range)
-        if not self._law.sigma:
-            raise InputError("plan needs a range sigma above zero")
-
-    def sums(self, anchors: Array) -> Sums:
-        """Of each anchor on its own."""
-        scenario, count, dim = self.scenario, len(anchors), self._dim
-        vectors = self.points - anchors[:, None]
-        lengths = np.linalg.norm(vectors, axis=2) + 1e-3
-        heard = lengths <= (scenario.links.radius or np.inf)
-        ranging, aoa = scenario.measurements.range, scenario.measurements.aoa
-        if not scenario.links.through_walls or (
-            ranging and ranging.blocked and ranging.blocked.share is None
-        ):
-            pairs = np.argwhere(np.ones_like(heard)) + np.array([0, count])
-            heard &= ~crosses_wall(
-                self.site, np.ascontiguousarray(pairs), np.vstack([anchors, self.points])[None]
-            ).reshape(heard.shape)
-        weight = heard * self._law.information(lengths)
-        information = np.zeros((*heard.shape, dim, dim))
-        for kind in (kind for kind in scenario.kinds if kind not in ("rss", "tdoa")):
-            slopes = KINDS[kind].model.gradient(vectors, 1e-3)[..., :dim]
-            own = (
-                weight
-                if KINDS[kind].model.metric or aoa is None
-                else heard * angle_law(aoa).information(lengths)
-            )
-            information += own[..., None, None] * slopes[..., None] * slopes[..., None, :]
-        places = np.concatenate([-vectors[..., :dim], np.ones_like(lengths)[..., None]], axis=2)
-        moments = (weight / lengths**2)[..., None, None] * places[..., None] * places[..., None, :]
-        return Sums(information, moments, heard * float(aoa is not None))
-
-    def judge(self, sums: Sums) -> tuple[Array, Array]:
-        """Each point's variances (..., d), NaN without a fix, and whether a fix there is
-        ambiguous."""
-        stiffness = np.einsum("...aa->...", sums.information)[..., None, None] + 1e-12
-        variances = np.linalg.inv(sums.information + 1e-9 * stiffness * np.eye(self._dim)).diagonal(
-            0, -2, -1
-        )
-        variances = np.where(
-            (variances * stiffness[..., 0]).max(axis=-1, keepdims=True) < 1e7, variances, np.nan
-        )
-        pull = sums.moments[..., -1, -1] + 1e-300
-        centre = sums.moments[..., :-1, -1] / pull[..., None]
-        scatter = (
-            sums.moments[..., :-1, :-1]
-            - pull[..., None, None] * centre[..., None] * centre[..., None, :]
-        )
-        thickness, axes = np.linalg.eigh(scatter)
-        # The mirror image costs 4 h² T more, and is a minimum of its own when P h² > 8 T.
-        height = np.vecdot(centre, axes[..., 0]) ** 2
-        flips = (4 * height * thickness[..., 0] < AS_GOOD) & (pull * height > 8 * thickness[..., 0])
-        return variances, flips & (sums.bearings == 0) & np.isfinite(variances[..., 0])
-
-    def score(self, sums: Sums) -> Array:
-        """The mean error, in which a point without a sure fix counts as a tenth of the site."""
-        variances, ambiguous = self.judge(sums)
-        worst = self.site.diagonal / 10
-        return np.asarray(
-            np.where(ambiguous, worst, np.fmin(np.sqrt(variances.sum(axis=-1)), worst)).mean(
-                axis=-1
-            )
-        )
-
-
-def total(sums: Sums, chosen: Array | list[int] | slice = slice(None)) -> Sums:
-    return Sums(*(array[chosen].sum(axis=0) for array in sums))
-
-
-def plan(scenario: Scenario, add: int = 0) -> Plan:
-    fine, rng = Planner(scenario), np.random.default_rng(scenario.seed)
-    given = deploy(scenario.anchors, fine.site, 1, rng)[0]
-    anchors = (
-        np.vstack([given, _suggest(Planner(scenario, 250), given, add, rng)]) if add else given
+def plan(
+    scenario: Scenario, add: int = 0, mount: str | Array = "walls", heights: Sequence[float] = ()
+) -> Plan:
+    """`mount` is "walls", "ceiling", or the spots to choose from. Those that lack a height are
+    tried at each of `heights`."""
+    coverage, rng = Coverage(scenario, _MAP_CELLS), np.random.default_rng(scenario.seed)
+    anchors = given = deploy(scenario.anchors, coverage.site, 1, rng)[0]
+    if add:
+        spots = _spots(coverage, given, add, mount, heights)
+        cells = np.clip(_CELLS_EACH * (len(given) + add), _CELLS, _MOST_CELLS)
+        search = _Search(Coverage(scenario, int(cells)), given, spots)
+        anchors = np.vstack([given, search.best(add, rng)])
+    sums = coverage.of(anchors)
+    squares, ambiguous = coverage.judge(sums)
+    errors = {"horizontal": np.sqrt(squares[:, :2].sum(axis=1))}
+    if coverage.dim == 3:
+        errors["vertical"] = np.sqrt(squares[:, 2])
+    ids = scenario.anchors.ids("A")
+    ids += list(islice((name for k in count(1) if (name := f"new{k}") not in ids), add))
+    return Plan(
+        coverage.site, ids, anchors, len(given), coverage.points, errors, ambiguous, sums.heard
     )
-    variances, ambiguous = fine.judge(total(fine.sums(anchors)))
-    horizontal, vertical = (
-        np.sqrt(variances[:, :2].sum(axis=1)),
-        np.sqrt(variances[:, 2:].sum(axis=1)),
-    )
-    return Plan(fine.site, fine.points, anchors, len(given), horizontal, vertical, ambiguous)
 
 
-def _suggest(planner: Planner, given: Array, count: int, rng: np.random.Generator) -> Array:
-    """Exchange one anchor at a time for the best of a set of spots, from a few random layouts."""
-    site = planner.site
-    rim = deploy(Nodes(count=48, layout="perimeter"), site, 1, rng)[0, :, :2]
-    spots = np.vstack([site.outline[:-1][:50], rim, site.lattice(40, 0.0)[:, :2]])
-    if site.dim == 3:
-        heights = planner.scenario.anchors.z or (0, site.high[2])
-        spots = np.vstack(
-            [np.pad(spots, ((0, 0), (0, 1)), constant_values=z) for z in set(heights)]
-        )
-    fixed, options, layouts = total(planner.sums(given)), planner.sums(spots), []
-    for _ in range(3):
-        chosen, score = rng.choice(len(spots), count).tolist(), np.inf
-        for _ in range(3 * count):
-            rest = total(options, chosen := chosen[1:])
-            scores = planner.score(
-                Sums(*(a + b + c for a, b, c in zip(fixed, rest, options, strict=True)))
-            )
-            chosen, score = [*chosen, int(scores.argmin())], scores.min()
-        layouts.append((score, chosen))
-    return np.asarray(spots[min(layouts)[1]])
+def _spots(
+    coverage: Coverage, given: Array, add: int, mount: str | Array, heights: Sequence[float]
+) -> Array:
+    site = coverage.site
+    if isinstance(mount, str):
+        wanted = int(np.clip(_SPOTS_EACH * add, _SPOTS, _MOST_SPOTS))
+        find = {"walls": mounts.on_walls, "ceiling": mounts.on_ceiling}[mount]
+        spots = find(site, wanted).round(3)  # to what a tape can measure
+    else:
+        spots = mount[:, : site.dim]
+    if site.dim == 2 and heights:
+        raise InputError("an anchor's height needs a 3-D region, such as box: [10, 10, 3]")
+    if spots.shape[1] < site.dim:
+        heights = heights or mounts.usual_heights(coverage.scenario, given, site.high[2])
+        spots = np.array([[*spot, z] for spot in spots for z in heights])
+    return np.unique(spots, axis=0)
+
+
+class _Search:
+    """Exchanges one anchor at a time for the best of the spots, until none of them moves."""
+
+    def __init__(self, coverage: Coverage, given: Array, spots: Array) -> None:
+        self._coverage, self._given, self._spots = coverage, given, spots
+        self._fixed, self._each = coverage.of(given), coverage.of_each(spots)
+        # A spot changes only the points that hear it.
+        self._spot, self._point = np.nonzero(self._each.heard)
+        self._links = self._each.at((self._spot, self._point))
+
+    def best(self, add: int, rng: np.random.Generator) -> Array:
+        """From no anchors at all, and from random layouts."""
+        starts: list[list[int]] = [[]]
+        starts += [
+            rng.choice(len(self._spots), add).tolist() for _ in range(_ANCHORS_TO_TRY // add - 1)
+        ]
+        layouts = [self._improved(start, add) for start in starts]
+        chosen = min(layouts, key=lambda layout: self._costs(self._sums(layout)).sum())
+        return self._spots.take(sorted(chosen), axis=0)
+
+    def _improved(self, chosen: list[int], add: int) -> list[int]:
+        while len(chosen) < add:
+            chosen = [*chosen, self._next_to(chosen)]
+        unmoved = 0
+        for _ in range(_MOST_ROUNDS * add):
+            oldest, *rest = chosen
+            chosen = [*rest, self._next_to(rest)]
+            unmoved = unmoved + 1 if chosen[-1] == oldest else 0
+            if unmoved == add:
+                break
+        return chosen
+
+    def _next_to(self, chosen: list[int]) -> int:
+        """The spot that adds most to those chosen."""
+        sums = self._sums(chosen)
+        after = self._costs(sums.at(self._point).plus(self._links))
+        change = np.bincount(self._spot, after - self._costs(sums)[self._point], len(self._spots))
+        taken = np.vstack([self._given, self._spots[chosen]])
+        gaps = np.linalg.norm(self._spots[:, None] - taken, axis=2).min(axis=1, initial=np.inf)
+        free = gaps > min(_LEAST_SPACING * self._coverage.site.diagonal, gaps.max() / 2)
+        if not free.any():
+            raise InputError(f"only {len(set(chosen))} spots are free for anchors; add fewer")
+        return int(np.where(free, change, np.inf).argmin())
+
+    def _sums(self, chosen: list[int]) -> Sums:
+        return self._fixed.plus(self._each.at(chosen).total())
+
+    def _costs(self, sums: Sums) -> Array:
+        """Each point's error, up to one that is useless. An ambiguous fix costs that much more, and
+        no fix more again. There, each anchor that is heard is a step toward one."""
+        squares, ambiguous = self._coverage.judge(sums)
+        errors = np.sqrt(squares.sum(axis=-1)) / (_USELESS_ERROR * self._coverage.site.diagonal)
+        no_fix = 2 + 1 / (1 + sums.heard)
+        return np.asarray(np.where(np.isnan(errors), no_fix, errors.clip(max=1) + ambiguous))

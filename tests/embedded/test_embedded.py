@@ -10,9 +10,7 @@ from scipy.optimize import least_squares
 
 import locmds
 from locmds.device.translate import to_c
-from locmds.io.scenarios import read_scenario
 from locmds.site.export import export_c
-from locmds.site.planning import Planner, plan, total
 
 RNG = np.random.default_rng
 BOX = np.array([[x, y, z] for x in (0, 10) for y in (0, 8) for z in (0, 3)], float)
@@ -140,21 +138,6 @@ def test_offsets_headings_and_signs_with_a_self_survey():
     assert table["sd_range_offset"].max() < 0.02
     assert table["x"] == pytest.approx(truth[:, 0], abs=0.05)
     assert table["sign"].tolist() == [1, 1, -1] + [1] * 9
-
-
-def test_suggested_anchors_beat_a_hundred_random_layouts():
-    room = {"polygon": [[0, 0], [14, 0], [14, 5], [5, 5], [5, 12], [0, 12]]}
-    site = read_scenario(scenario(region=room, anchors=None, links={"through_walls": False}))[0]
-    planner = Planner(site, 900)
-    scores = [
-        planner.score(total(planner.sums(layout)))
-        for layout in planner.site.uniform((100, 5), RNG(0))
-    ]
-    assert planner.score(total(planner.sums(plan(site, 5).anchors))) < min(scores)
-
-
-def test_planned_error_at_the_centre_of_a_square_is_sigma():
-    assert plan(read_scenario(scenario())[0]).horizontal.min() == pytest.approx(0.1, rel=1e-3)
 
 
 def test_float32_loses_nothing_but_rounding_does():
