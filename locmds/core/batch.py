@@ -72,6 +72,7 @@ class Batch:
     link_radius: float | None = None
     frame: tuple[int, ...] = ()  # without anchors: the nodes at the origin, on +x, at +y and at +z
     walls: Walls | None = None
+    tilt: Array | None = None  # (trials, n, 2): each node's pitch and roll
 
     @property
     def trials(self) -> int:
@@ -93,6 +94,29 @@ class Batch:
     @cached_property
     def is_anchor(self) -> Array:
         return np.logical_not(self.unknown.any(axis=1))
+
+    @cached_property
+    def tilted(self) -> bool:
+        """Whether any angle is read in a frame that is not level."""
+        return "local_azimuth" in self.readings and bool(self.tilt_of("local_azimuth").any())
+
+    def tilt_of(self, kind: str) -> Array:
+        """The pitch and roll (trials, m, 2) of the frame that each reading of a kind is in.
+
+        That is the device's own for a local azimuth, and for an elevation along the same link.
+        """
+        readers = self.readings[kind].links[:, 0]
+        if self.tilt is None or not KINDS[kind].tilts or "local_azimuth" not in self.readings:
+            return np.zeros((self.trials, len(readers), 2))
+        own = self.same_link(kind, "local_azimuth") >= 0
+        return np.asarray(self.tilt[:, readers] * own[:, None])
+
+    def same_link(self, kind: str, other: str) -> Array:
+        """For each reading of a kind, one of the other kind along the same link, or -1."""
+        wanted, keys = (self.readings[name].links @ [self.nodes, 1] for name in (kind, other))
+        order = np.argsort(keys, kind="stable")
+        found = order.take(keys[order].searchsorted(wanted), mode="clip")
+        return np.where(keys[found] == wanted, found, -1)
 
     @property
     def fitted(self) -> Array:
@@ -166,6 +190,6 @@ class Batch:
     def take(self, trials: Array | slice) -> "Batch":
         """The chosen trials."""
         readings = {kind: replace(r, value=r.value[trials]) for kind, r in self.readings.items()}
-        return replace(
-            self, known=self.known[trials], heading=self.heading[trials], readings=readings
-        )
+        tilt = None if self.tilt is None else self.tilt[trials]
+        known, heading = self.known[trials], self.heading[trials]
+        return replace(self, known=known, heading=heading, readings=readings, tilt=tilt)

@@ -68,6 +68,7 @@ def to_batch(network: Network) -> Conversion:
         network.link_radius,
         tuple(ids.index(node) for node in network.frame),
         network.walls,
+        network.tilts[None, nodes] if network.tilts.any() else None,
     )
     return Conversion(batch, epochs, ends, origins)
 
@@ -137,6 +138,7 @@ def to_network(batch: Batch, trial: int) -> Network:
         batch.known[trial],
         links,
         headings=batch.heading[trial],
+        tilts=None if batch.tilt is None else batch.tilt[trial],
         anchor_sigma=batch.anchor_sigma,
         surface=batch.surface,
         range_path="geodesic" if batch.geodesic else "straight",

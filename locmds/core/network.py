@@ -16,6 +16,9 @@ from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
 from locmds.surfaces.shapes import Wgs84
 
+# The cosine of 45 degrees. A device that leans further reads mostly heights as its azimuth.
+_UPRIGHT = 0.7
+
 
 class Network:
     """Nodes, and the readings between them. Lengths are metres and angles radians.
@@ -26,10 +29,11 @@ class Network:
     number or one per link; without it the noise is fitted. `dim` is needed only without anchors.
     On a `surface`, `range_path` is "straight" or "geodesic", and `height_sigma` is its map's error.
     `tdoa_sigma` is of one arrival, and defaults to `range_sigma`. With `geographic`, coordinates
-    are (latitude, longitude[, altitude]) in degrees. docs/locate.md describes the other options.
+    are (latitude, longitude[, altitude]) in degrees. `tilts` maps ids to (pitch, roll), with nose
+    up and right side down positive. docs/locate.md describes the other options.
 
-    Afterwards `ids` lists the nodes, `known` (n, d) and `headings` (n,) hold what is known of
-    them, and `links` (m, 2) holds indices into `ids`.
+    Afterwards `ids` lists the nodes, `known` (n, d), `headings` (n,) and `tilts` (n, 2) hold what
+    is known of them, and `links` (m, 2) holds indices into `ids`.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class Network:
         rss_p0: float | None = None,
         rss_exponent: float | None = None,
         headings: Mapping[Any, float] | ArrayLike | None = None,
+        tilts: Mapping[Any, ArrayLike] | ArrayLike | None = None,
         anchor_sigma: Mapping[Any, float] | ArrayLike = 0.0,
         link_radius: float | None = None,
         z_min: float | None = None,
@@ -85,6 +90,7 @@ class Network:
         self.height_sigma = height_sigma
         self._settle_surface()
         self.headings = _by_node("headings", headings, place, len(self.ids))
+        self.tilts = np.nan_to_num(_by_node("tilts", tilts, place, len(self.ids), (2,)))
         self.range = self._column("range", range)
         self.azimuth = self._column("azimuth", azimuth)
         self.local_azimuth = self._column("local_azimuth", local_azimuth)
@@ -95,6 +101,7 @@ class Network:
             raise InputError(f"the network has no readings: give one of {', '.join(KINDS)}")
         if "elevation" in self.readings and self.dim == 2:
             raise InputError("elevation readings need a 3-D network: give the anchors a z")
+        self.check_tilts()
         self.range_sigma = self._sigma("range_sigma", range_sigma)
         self.angle_sigma = self._sigma("angle_sigma", angle_sigma)
         self.rss_sigma = self._sigma("rss_sigma", rss_sigma)
@@ -154,6 +161,17 @@ class Network:
     def __repr__(self) -> str:
         counts = f"{len(self.ids)} nodes, {self.is_anchor.sum()} anchors, {len(self.links)} links"
         return f"<Network: {self.dim}-D, {counts}, {' and '.join(self.readings)}>"
+
+    def check_tilts(self) -> None:
+        """A plan has no heights, so there the devices that read angles must be about level."""
+        if self.dim == 3 or "local_azimuth" not in self.readings:
+            return
+        readers = self.links[~np.isnan(self.readings["local_azimuth"]), 0]
+        if (steep := np.abs(np.cos(self.tilts).prod(axis=1))[readers] < _UPRIGHT).any():
+            raise InputError(
+                f"'{self.ids[readers[steep.argmax()]]}' is tilted by more than 45 degrees, which "
+                "needs a 3-D network: give the anchors a z"
+            )
 
     def _settle_surface(self) -> None:
         """Check the surface's options, and stand the anchors that lack a height on the terrain."""
@@ -273,15 +291,21 @@ def _coordinates(
     return np.full((count, dim or 2), np.nan) if known is None else known
 
 
-def _by_node(name: str, given: Any, place: dict[Any, int], count: int) -> Array:
-    """From a map by id, one number or a number per node. What is not given is NaN."""
-    values = np.full(count, np.nan)
+def _by_node(
+    name: str, given: Any, place: dict[Any, int], count: int, shape: tuple[int, ...] = ()
+) -> Array:
+    """From a map by id, one value of this shape or a value per node. What is not given is NaN."""
+    values = np.full((count, *shape), np.nan)
     if isinstance(given, Mapping):
         if strangers := given.keys() - place.keys():
             raise InputError(f"{name} names '{strangers.pop()}', which is not a node")
-        values[[place[node] for node in given]] = _numbers(name, list(given.values()))
+        for node, value in given.items() if shape else ():
+            if np.shape(value) != shape:
+                raise InputError(f"{name} needs {shape[0]} numbers for '{node}', not {value}")
+        numbers = _numbers(name, list(given.values()))
+        values[[place[node] for node in given]] = numbers.reshape(len(given), *shape)
     elif given is not None:
-        if np.shape(given) not in ((), (count,)):
+        if np.shape(given) not in (shape, (count, *shape)):
             raise InputError(f"{name} has shape {np.shape(given)}, but there are {count} nodes")
         values[:] = _numbers(name, given)
     return values

@@ -81,8 +81,9 @@ def read_network(
         for kind in read.keys() & {"azimuth", "local_azimuth"}:
             read[kind] = (np.pi / 2 if kind == "azimuth" else 0) - read[kind]
     if listed:
+        readers = {first for first, _ in read["links"]} if listed.tilts.any() else set()
         with naming(nodes or ""):
-            options |= _known(listed, anchors, compass, options.get("anchor_sigma") or 0.0)
+            options |= _known(listed, anchors, readers, compass, options.get("anchor_sigma") or 0.0)
         if (
             options["dim"] == 2
             and not options.get("surface")
@@ -98,7 +99,7 @@ def read_network(
 
 
 def _known(
-    listed: Places, anchors: Collection[str] | None, compass: bool, sigma: float
+    listed: Places, anchors: Collection[str] | None, readers: set[str], compass: bool, sigma: float
 ) -> dict[str, Any]:
     for name in set(anchors or ()) - set(listed.ids):
         raise InputError(f"there is no node '{name}' to take as an anchor")
@@ -112,6 +113,10 @@ def _known(
     known: dict[str, Any] = {
         name: {node: values[k] for node, k in rows.items()} for name, values in by_row.items()
     }
+    # A device's tilt holds even where its position is sought.
+    if readers:
+        named = zip(listed.ids, listed.tilts, strict=True)
+        known["tilts"] = {node: tilt for node, tilt in named if node in readers}
     return known | {"dim": listed.coordinates.shape[1], "geographic": listed.geographic}
 
 

@@ -13,7 +13,20 @@ from locmds.io.tables import Table
 from locmds.io.text import PathLike, uncollected
 from locmds.io.units import ANGLES, LENGTHS, in_si
 
-PLACE_COLUMNS = ("id", "x", "y", "z", "lat", "lon", "alt", "heading", "sigma", "epoch")
+PLACE_COLUMNS = (
+    "id",
+    "x",
+    "y",
+    "z",
+    "lat",
+    "lon",
+    "alt",
+    "heading",
+    "pitch",
+    "roll",
+    "sigma",
+    "epoch",
+)
 _ALIASES = {
     "latitude": "lat",
     "longitude": "lon",
@@ -31,6 +44,7 @@ class Places:
     ids: list[str]
     coordinates: Array  # (n, d), NaN where unknown
     headings: Array
+    tilts: Array  # (n, 2): pitch and roll
     sigmas: Array
     geographic: bool
     epochs: list[str] | None = None
@@ -83,11 +97,14 @@ def read_places(
             raise InputError(
                 f"{table.place(row)}: '{ids[row]}' is placed elsewhere on line {table.lines[first]}"
             )
-    headings = np.full(len(ids), np.nan)
-    if "heading" in table:
-        headings = in_si(table, "heading", ANGLES, None if table.units["heading"] else angle_unit)
+    angles = np.full((len(ids), 3), np.nan)
+    for k, name in enumerate(("heading", "pitch", "roll")):
+        if name in table:
+            angles[:, k] = in_si(table, name, ANGLES, None if table.units[name] else angle_unit)
     sigmas = in_si(table, "sigma", LENGTHS) if "sigma" in table else np.full(len(ids), np.nan)
-    return Places(ids, coordinates, headings, sigmas, geographic, epochs)
+    return Places(
+        ids, coordinates, angles[:, 0], np.nan_to_num(angles[:, 1:]), sigmas, geographic, epochs
+    )
 
 
 def truth_for(estimate: Estimate, truth: Places) -> Array:

@@ -45,6 +45,8 @@ def write_network(folder: Path, network: Network, truth: Array, true_headings: A
     solution = {"id": [network.ids[k] for k in sources], **_by_axis(truth[sources])}
     if not np.isnan(network.headings).all():
         nodes["heading"] = np.degrees(network.headings)
+    if network.tilts.any():
+        nodes |= _by_axis(np.degrees(network.tilts), axes=("pitch", "roll"))
     if network.anchor_sigma.any():
         nodes["sigma"] = np.where(network.is_anchor, network.anchor_sigma, np.nan)
     if "local_azimuth" in network.readings:

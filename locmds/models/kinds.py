@@ -20,6 +20,7 @@ class Kind:
     usual_sigma: float = 0.02  # assumed until one is fitted
     largest_sigma: float = 0.5  # the end of the flat prior on a fitted one
     offset: Literal["heading", "clock"] | None = None  # an unknown of the node that reads
+    tilts: bool = False  # whether it can be read in a device's own frame; see models/tilt.py
     reversible: bool = False  # whether it is the same from either end of a link
     can_be_late: bool = False  # whether its outliers are mostly too long
     shared: tuple[str, ...] = ()  # errors that its readings may have in common; see noise/shared.py
@@ -39,8 +40,8 @@ KINDS = {
         shared=("scale", "offset", "anchor offsets"),
     ),
     "azimuth": Kind(AZIMUTH, "angle", "angle_sigma"),
-    "local_azimuth": Kind(AZIMUTH, "angle", "angle_sigma", offset="heading"),
-    "elevation": Kind(ELEVATION, "angle", "angle_sigma"),
+    "local_azimuth": Kind(AZIMUTH, "angle", "angle_sigma", offset="heading", tilts=True),
+    "elevation": Kind(ELEVATION, "angle", "angle_sigma", tilts=True),
     # The model is of ln d, so these sigmas are 4 and 16 dB at the usual exponent.
     "rss": Kind(
         LOG_RANGE,

@@ -10,11 +10,12 @@ import numpy as np
 
 from locmds.arrays import Array, kernel
 from locmds.models import geometry
-from locmds.models.geometry import Model
-from locmds.problem.layout import Layout
+from locmds.models.tilt import linearise_tilted, own_axes
+from locmds.problem.layout import Layout, Term
 
 # A linear row's data are its target, what it measures (for a shared scale), and then its slopes.
 TARGET, VALUE, SLOPES = range(3)
+TILT = slice(2, 4)  # an angle's data are its cosine and sine, and then any pitch and roll
 # The Hessian of a range that reads far too long is held to this many times its weight.
 _MOST_BUCKLING = 4.0
 _NONE = np.empty((0, 0))
@@ -74,7 +75,7 @@ def assemble(
         linear = np.empty((0, 0, 0))
         if term.model != geometry.RANGE:
             target = rows.target[trials, span].T
-            linear = _linearised(term.model, target, at, block.entries, layout.dim, near)
+            linear = _linearised(term, target, at, block.entries, layout.dim, near)
         work = np.zeros((block.entries.shape[1], lanes)), np.zeros((11, lanes))
         place = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
         state = trials.view(np.uintp), at, near, _NONE if newton is None else newton
@@ -84,22 +85,29 @@ def assemble(
 
 
 def _linearised(
-    model: Model | None, target: Array, at: Array, entries: Array, dim: int, near: Array
+    term: Term, target: Array, at: Array, entries: Array, dim: int, near: Array
 ) -> Array:
-    """Each row's residual, its square, its value and its slopes: (3 + coordinates, m, lanes)."""
-    variables = at[entries.T]
+    """Each row's residual, its square, its value and its slopes: (3 + coordinates, m, lanes).
+
+    A tilted term adds the slope for its offset, which is otherwise -1.
+    """
+    model, variables = term.model, at[entries.T]
     coordinates, offset = variables[:-1], variables[-1]
     if model is None:
-        slopes: Any = target[SLOPES : SLOPES + len(coordinates)]
-        miss = target[TARGET] + offset - np.einsum("kml,kml->ml", slopes, coordinates)
+        sloped, added = (variables, 0.0) if term.tilted else (coordinates, offset)
+        slopes: Any = target[SLOPES : SLOPES + len(sloped)]
+        miss = target[TARGET] + added - np.einsum("kml,kml->ml", slopes, sloped)
         return np.stack([miss, miss * miss, target[VALUE], *slopes])
     points = coordinates.reshape(len(coordinates) // dim, dim, *offset.shape)
-    value, slopes = model.linearise(points, near)
+    if term.tilted:
+        value, slopes = linearise_tilted(model, points, own_axes(offset, *target[TILT]), near)
+    else:
+        value, slopes = model.linearise(points, near)
     if not model.angular:
         miss = target[0] + offset - value[0]
         return np.stack([miss, miss * miss, value[0], *slopes])
     cos, sin = target[0], target[1]
-    if offset.any():
+    if offset.any() and not term.tilted:
         used, place = np.unique(entries[:, -1], return_inverse=True)
         turn_cos, turn_sin = np.cos(at[used])[place], np.sin(at[used])[place]
         cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
@@ -155,7 +163,7 @@ def _add_rows(
                     linear[1, own, t],
                     linear[2, own, t],
                 )
-            for a in range(last):
+            for a in range(len(linear) - 3):
                 for t in range(lanes):
                     jacobian[a, t] = linear[3 + a, own, t]
         else:

@@ -9,6 +9,7 @@ from locmds.core.batch import Batch, Readings
 from locmds.models.kinds import KINDS
 from locmds.models.noise import SHORTEST_LINK, Gaussian, LogNormal, NoiseLaw, depends_on_distance
 from locmds.models.signal import USUAL_EXPONENT, per_neper
+from locmds.problem.assembly import TILT
 from locmds.problem.layout import Layout, Term
 from locmds.problem.on_surface import SurfaceProblem
 from locmds.problem.problem import Problem
@@ -105,12 +106,15 @@ def _terms(batch: Batch) -> tuple[list[Term], Array]:
             links = np.where(links[:, :1] == tag, links, links[:, ::-1])
             clock = np.zeros(len(links), np.int64)
         offset = np.zeros(len(links), np.int64)
+        tilted = batch.tilted and KINDS[name].tilts
         if KINDS[name].offset == "heading":
             offset = 1 + turning.searchsorted(links[:, 0])
+        elif tilted:  # an elevation depends on the heading only in a frame that is not level
+            offset = (1 + turning.searchsorted(links[:, 0])) * batch.tilt_of(name).any(axis=(0, 2))
         elif clock is not None:
             offset = len(free) + clock
             free = np.append(free, np.ones(clock.max(initial=-1) + 1, bool))
-        terms.append(Term(KINDS[name].model, np.ascontiguousarray(links), offset))
+        terms.append(Term(KINDS[name].model, np.ascontiguousarray(links), offset, tilted))
     return terms, free
 
 
@@ -126,10 +130,13 @@ def likelihood(batch: Batch) -> Problem:
     terms, free_offsets = _terms(batch)
     surveyed = batch.is_anchor & (batch.anchor_sigma > 0)
     layout = Layout(terms, batch.unknown | surveyed[:, None], free_offsets, batch.trials)
-    target = np.zeros((batch.trials, len(layout.links), 1 + layout.angular.any()))
+    channels = TILT.stop if layout.tilted else 1 + layout.angular.any()
+    target = np.zeros((batch.trials, len(layout.links), channels))
     for (name, readings), span in zip(batch.readings.items(), layout.spans, strict=True):
         if KINDS[name].model.angular:
-            target[:, span] = readings.channels
+            target[:, span, :2] = readings.channels
+            if layout.tilted:
+                target[:, span, TILT] = batch.tilt_of(name)
         else:
             value = _log_distances(batch) if name == "rss" else readings.value
             np.copyto(target[:, span, 0], value, where=readings.present)

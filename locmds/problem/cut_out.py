@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.problem.layout import Layout, Term
+from locmds.problem.layout import Layout
 from locmds.problem.problem import Problem
 
 _ROWS_AT_ONCE = 1_000_000  # bounds the memory
@@ -90,10 +90,15 @@ def _star(layout: Layout, free: Array, widths: Array, trials: int) -> Layout:
     far, inward = 1 + np.arange(len(term)), role == _INWARD
     ends = np.column_stack([far * inward, far * ~inward])
     has_offsets = np.array([each.offset.any() for each in layout.terms])[term]
-    labels = np.where(role == _OWN_OFFSET, -1 - term, far) * has_offsets
+    # A node's angles share its heading, and each other term has a clock of its own.
+    angular = np.array([bool(each.model and each.model.angular) for each in layout.terms])[term]
+    labels = np.where(role == _OWN_OFFSET, np.where(angular, -1, -2 - term), far) * has_offsets
     used = np.append(0, np.unique(labels[labels != 0]))
     offset = np.where(labels != 0, 1 + used[1:].searchsorted(labels), 0)
-    terms = [Term(t.model, ends[term == k], offset[term == k]) for k, t in enumerate(layout.terms)]
+    terms = [
+        each._replace(nodes=ends[term == k], offset=offset[term == k])
+        for k, each in enumerate(layout.terms)
+    ]
     movable = np.zeros((1 + len(term), layout.dim), bool)
     movable[0] = free
     return Layout(terms, movable, used < 0, trials)

@@ -24,9 +24,12 @@ class Term(NamedTuple):
     model: Model | None  # None if linear: then a row's slopes are part of its data
     nodes: Array  # (m, k)
     offset: Array  # (m,): a heading or a clock; offset 0 is the constant zero
+    # Whether the heading turns a tilted frame, and so is not simply taken off. A row's data then
+    # include its pitch and roll, or if it is linear its slope for the heading.
+    tilted: bool = False
 
     def take(self, rows: Array) -> "Term":
-        return Term(self.model, self.nodes[rows], self.offset[rows])
+        return self._replace(nodes=self.nodes[rows], offset=self.offset[rows])
 
 
 class Block(NamedTuple):
@@ -72,6 +75,7 @@ class Layout:
         self.angular = np.repeat([bool(model and model.angular) for model in models], counts)
         self.metric = np.repeat([not model or model.metric for model in models], counts)
         self.ranging = np.repeat([model == RANGE for model in models], counts) & (self.offset == 0)
+        self.tilted = any(term.tilted for term in self.terms)
         self.free_headings = self.free_offsets.copy()
         self.free_headings[self.offset[~self.angular]] = False
 

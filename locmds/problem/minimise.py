@@ -19,6 +19,7 @@ _ROUNDING = 1e-22  # the square of a residual, over that of a link, that floats 
 _LARGE_PART = 3000  # unknowns, from which a factorisation costs more than solving loose spots apart
 _MANY_PARTS = 200  # from which the slow few are worth a problem of their own
 _REACH = 2  # links around a change, beyond which nodes hardly move
+_TRIED_TURNS = np.radians(np.arange(0, 360, 45))  # one is then well within reach of a descent
 
 
 def minimise(problem: Problem, start: Array, steps: int = 200) -> Minimum:
@@ -75,9 +76,22 @@ def with_best_offsets(problem: Problem, state: Array) -> Array:
     if len(rows := np.flatnonzero(layout.free_headings[layout.offset])):
         votes = problem.weight[:, rows] * np.exp(1j * misses[:, rows])
         turns = np.angle(sum_by(layout.offset[rows], votes, count))
+        if layout.tilted:
+            turns = _best_turns(problem, state, turns)
         mean = np.where(layout.free_headings, turns, mean)
     layout.offsets(state)[:] -= layout.free_offsets * mean
     return state
+
+
+def _best_turns(problem: Problem, state: Array, guess: Array) -> Array:
+    """A tilted device's angles do not turn with its heading one for one, so several are tried."""
+    layout, costs = problem.layout, []
+    tried = np.stack([0 * guess, *(guess + turn for turn in _TRIED_TURNS)])
+    for turns in tried:
+        turned = state.copy()
+        layout.offsets(turned)[:] -= layout.free_headings * turns
+        costs.append(sum_by(layout.offset, problem.costs(turned), len(layout.free_offsets)))
+    return np.asarray(np.take_along_axis(tried, np.argmin(costs, axis=0)[None], axis=0)[0])
 
 
 def _has_a_large_part(problem: Problem) -> bool:

@@ -10,9 +10,10 @@ from locmds.arrays import Array
 from locmds.core.bounds import Bounds
 from locmds.models import geometry
 from locmds.models.losses import Loss
+from locmds.models.tilt import linearise_tilted, own_axes, predict_tilted
 from locmds.numerics.dense import DenseFactor
 from locmds.numerics.sums import sum_by
-from locmds.problem.assembly import Border, Rows, Tile, assemble
+from locmds.problem.assembly import TILT, Border, Rows, Tile, assemble
 from locmds.problem.layout import Layout
 
 if TYPE_CHECKING:
@@ -99,12 +100,16 @@ class Problem:
     def predicted(self, state: Array) -> Array:
         """What each row would read (trials, m) at this state."""
         layout = self.layout
-        positions = layout.positions(state)
-        by_term = [term.model.predict(term.nodes, positions) for term in layout.terms if term.model]
-        values = np.hstack(by_term) if by_term[1:] else by_term[0]
-        if len(layout.free_offsets) > 1:
-            values -= layout.offsets(state)[:, layout.offset]
-        return values
+        positions, offsets, by_term = layout.positions(state), layout.offsets(state), []
+        for term, span in zip(layout.terms, layout.spans, strict=True):
+            if term.model and term.tilted:
+                frame = offsets[:, term.offset], self.target[:, span, TILT]
+                by_term.append(predict_tilted(term.model, term.nodes, positions, *frame))
+            elif term.model:
+                by_term.append(term.model.predict(term.nodes, positions))
+                if len(layout.free_offsets) > 1:
+                    by_term[-1] -= offsets[:, term.offset]
+        return np.hstack(by_term) if by_term[1:] else by_term[0]
 
     def residuals(self, state: Array) -> Array:
         """Reading minus prediction (trials, m), in the model's unit."""
@@ -135,12 +140,30 @@ class Problem:
 
     def jacobians(self, state: Array) -> list[Array]:
         """For each term, its rows' slopes (trials, m, coordinates) for their nodes."""
-        positions, near = self.layout.positions(state), geometry.NEAR * self.size
         return [
-            np.stack(term.model.linearise(geometry.points_of(term.nodes, positions), near)[1], -1)
-            for term in self.layout.terms
+            np.stack(self._slopes(state, k)[: term.nodes.shape[1] * self.layout.dim], axis=-1)
+            for k, term in enumerate(self.layout.terms)
             if term.model
         ]
+
+    def offset_slopes(self, state: Array) -> Array:
+        """Each row's slope (trials, m) for its offset."""
+        slopes = np.full(self.weight.shape, -1.0)
+        for k, term in enumerate(self.layout.terms):
+            if term.tilted:
+                slopes[:, self.layout.spans[k]] = self._slopes(state, k)[-1]
+        return slopes
+
+    def _slopes(self, state: Array, k: int) -> list[Array]:
+        """Of term k, for each coordinate, and if it is tilted for the heading."""
+        layout, term, near = self.layout, self.layout.terms[k], geometry.NEAR * self.size
+        assert term.model
+        points = geometry.points_of(term.nodes, layout.positions(state))
+        if not term.tilted:
+            return term.model.linearise(points, near)[1]
+        pitch, roll = np.moveaxis(self.target[:, layout.spans[k], TILT], 2, 0)
+        axes = own_axes(layout.offsets(state)[:, term.offset], pitch, roll)
+        return linearise_tilted(term.model, points, axes, near)[1]
 
     def outside(self, state: Array, trials: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Each node's way back (trials, n, d) within the bounds, and the weight (trials, 1, 1) that

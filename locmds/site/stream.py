@@ -9,6 +9,7 @@ from locmds.device.locator import Locator
 from locmds.io.calibrations import Corrections
 from locmds.io.logs import Record
 from locmds.io.places import Places
+from locmds.models.tilt import level
 
 
 def fixes(
@@ -24,6 +25,7 @@ def fixes(
     headings = (
         dict(zip(nodes.ids, nodes.headings, strict=True)) if nodes else {}
     ) | corrections.headings
+    tilts = dict(zip(nodes.ids, nodes.tilts, strict=True)) if nodes else {}
     dim, last, locator = nodes.coordinates.shape[1] if nodes else 3, None, None
     for epoch, record in enumerate(records):
         places = known or record.places
@@ -49,10 +51,13 @@ def fixes(
         if np.isnan(turns).all():
             fix = locator.fix(ranges)
         else:
-            turns = np.radians(turns) * [corrections.signs.get(a, 1) for a in heard] + [
-                headings.get(a, np.nan) for a in heard
-            ]
-            fix = locator.fix(ranges, turns, np.radians(climbs) if dim == 3 else None)
+            turns, climbs = level(
+                np.radians(turns) * [corrections.signs.get(a, 1) for a in heard],
+                np.radians(climbs),
+                np.array([tilts.get(a, (0.0, 0.0)) for a in heard]),
+            )
+            turns += [headings.get(a, np.nan) for a in heard]
+            fix = locator.fix(ranges, turns, climbs if dim == 3 else None)
         row = {
             "epoch": epoch,
             "id": record.tag,

@@ -15,6 +15,7 @@ from locmds.core.convert import to_batch
 from locmds.core.estimate import Estimate
 from locmds.core.network import Network
 from locmds.models.geometry import wrap
+from locmds.models.tilt import angles_of, own_axes
 from locmds.surfaces.shapes import Wgs84
 
 _EARTH, _RADIUS = Wgs84(), 6.371e6
@@ -71,8 +72,10 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
     for _ in range(8):
         before = np.nan_to_num(estimate.positions)
         places = frame.geodetic(before)
+        axes = _reading_frames(network, estimate.headings[conversion.ends[:, 0]])
         real, drawn = (
-            _readings(conversion.ends, before, p, network.along_the_earth) for p in (places, None)
+            _readings(conversion.ends, before, p, network.along_the_earth, axes)
+            for p in (places, None)
         )
         change = 0.0
         for kind, column in network.readings.items():
@@ -102,7 +105,15 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
     )
 
 
-def _readings(ends: Array, points: Array, places: Array | None, along: bool) -> dict[str, Array]:
+def _reading_frames(network: Network, headings: Array) -> Array:
+    """The axes (3, 3, m) in which each link's local azimuth and elevation are read."""
+    local = ~np.isnan(network.readings.get("local_azimuth", np.full(len(headings), np.nan)))
+    return own_axes(np.nan_to_num(headings), *network.tilts[network.links[:, 0]].T * local)
+
+
+def _readings(
+    ends: Array, points: Array, places: Array | None, along: bool, frames: Array
+) -> dict[str, Array]:
     """What each link would read: on the Earth at `places`, or else in the flat frame."""
     here, there, ref = ends.T
     points = (
@@ -117,11 +128,11 @@ def _readings(ends: Array, points: Array, places: Array | None, along: bool) -> 
             places.shape[1] == 3 or max(map(np.max, lengths)) > 2000
         ):  # below that, an arc is its chord
             lengths = [_EARTH.geodesics(points[here], points[far]).length for far in (there, ref)]
-    azimuth = np.arctan2(vectors[:, 1], vectors[:, 0])
+    local_azimuth, elevation = angles_of(np.einsum("abm,mb->am", frames, vectors))
     return {
         "range": lengths[0],
         "tdoa": lengths[0] - lengths[1],
-        "azimuth": azimuth,
-        "local_azimuth": azimuth,
-        "elevation": np.arctan2(vectors[:, 2], np.hypot(vectors[:, 0], vectors[:, 1])),
+        "azimuth": angles_of(vectors.T)[0],
+        "local_azimuth": local_azimuth,
+        "elevation": elevation,
     }
