@@ -128,10 +128,12 @@ class SurfaceProblem(Problem):
         layout, rows = self.layout, len(self.layout.links)
         positions = layout.positions(state)[:, layout.movable]
         feet, up = (a.reshape(positions.shape) for a in self.surface.foot(positions.reshape(-1, 3)))
-        target = np.zeros((len(state), rows + positions.shape[1], SLOPES + 6))
+        target = np.zeros((len(state), rows + positions.shape[1], SLOPES + 6 + layout.tilted))
         target[:, :rows, TARGET] = self.chords(state)
         target[:, :rows, VALUE] = self.target[:, :, 0] - target[:, :rows, TARGET]
-        target[:, :rows, SLOPES:] = np.concatenate(self.jacobians(state), axis=1)
+        target[:, :rows, SLOPES : SLOPES + 6] = np.concatenate(self.jacobians(state), axis=1)
+        if layout.tilted:
+            target[:, :rows, -1] = self.offset_slopes(state)
         target[:, rows:, TARGET] = np.vecdot(feet - positions, up)
         target[:, rows:, SLOPES : SLOPES + 3] = up
         # When the nodes are held on the surface, the rows of heights only keep the matrix regular.
@@ -163,6 +165,7 @@ class SurfaceProblem(Problem):
 def _with_heights(layout: Layout) -> Layout:
     if layout.linearised is None:
         nodes = np.flatnonzero(layout.movable)
-        terms = [Term(None, layout.links, layout.offset), Term(None, nodes[:, None], 0 * nodes)]
+        readings = Term(None, layout.links, layout.offset, layout.tilted)
+        terms = [readings, Term(None, nodes[:, None], 0 * nodes)]
         layout.linearised = Layout(terms, layout.free, layout.free_offsets, layout.trials)
     return layout.linearised

@@ -95,23 +95,26 @@ def own_unknowns(problem: Problem) -> Array:
 
 
 def _leverage(problem: Problem, state: Array, inverse: Array) -> Array:
-    inverse = np.ascontiguousarray(inverse)
+    layout, inverse = problem.layout, np.ascontiguousarray(inverse)
+    offsets = problem.offset_slopes(state)
     forms = [
-        _quadratic_forms(jacobian, block.slots, inverse)
-        for jacobian, block in zip(problem.jacobians(state), problem.layout.blocks, strict=True)
+        _quadratic_forms(jacobian, np.ascontiguousarray(offsets[:, span]), block.slots, inverse)
+        for jacobian, block, span in zip(
+            problem.jacobians(state), layout.blocks, layout.spans, strict=True
+        )
     ]
     return np.asarray(np.clip(np.hstack(forms) * problem.weight, 0, 1))
 
 
 @kernel
-def _quadratic_forms(jacobian: Array, slots: Array, matrix: Array) -> Array:
-    """j'Mj (trials, m) for each row's slopes j, with M stored by slot. An offset's slope is -1."""
-    forms, slopes = np.empty(jacobian.shape[:2]), np.full(jacobian.shape[2] + 1, -1.0)
+def _quadratic_forms(jacobian: Array, offsets: Array, slots: Array, matrix: Array) -> Array:
+    """j'Mj (trials, m) for each row's slopes j for its nodes and offset, with M stored by slot."""
+    forms, slopes = np.empty(jacobian.shape[:2]), np.empty(jacobian.shape[2] + 1)
     for trial in range(len(jacobian)):
         for row in range(len(slots)):
             for a in range(jacobian.shape[2]):
                 slopes[a] = jacobian[trial, row, a]
-            total, pair = 0.0, 0
+            slopes[-1], total, pair = offsets[trial, row], 0.0, 0
             for a in range(len(slopes)):
                 for b in range(a + 1):
                     if slots[row, pair] >= 0:

@@ -6,6 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.core.levelling import levelled
 from locmds.numerics.sums import sum_by
 from locmds.problem.assembly import SLOPES, TARGET
 from locmds.problem.build import first_weights
@@ -47,6 +48,7 @@ class Pooling:
     """Sums a batch's readings by the pair of nodes that they join."""
 
     def __init__(self, batch: Batch) -> None:
+        batch = levelled(batch)
         self.batch, self.weights = batch, first_weights(batch)
         self._keys = {
             kind: np.sort(r.links) @ [batch.nodes, 1] for kind, r in batch.readings.items()
