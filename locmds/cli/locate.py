@@ -39,7 +39,7 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
 
 @click.command()
 @click.argument("measurements", type=INPUT)
-@click.option("--nodes", type=INPUT, help="Anchors, known heights and known headings.")
+@click.option("--nodes", type=INPUT, help="Anchors, and known heights, headings and tilts.")
 @click.option(
     "--out", type=OUTPUT, help="Positions as .csv or .geojson.  [default: standard output]"
 )
@@ -75,6 +75,9 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
 @click.option("--columns", callback=_renames, help="The files' own names: from=node,range=dist.")
 @click.option(
     "--anchors", callback=id_list, help="ID,ID,...: only these nodes are known; the rest are truth."
+)
+@click.option(
+    "--static", callback=id_list, help="ID,ID,...: unknown nodes that stay put over all epochs."
 )
 @click.option("--format", "log_format", type=LOG_FORMATS, help="The file is a device log.")
 @click.option("--calibration", type=INPUT, help="A file from `locmds calibrate`.")

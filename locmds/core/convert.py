@@ -32,7 +32,7 @@ class Conversion:
 def to_batch(network: Network) -> Conversion:
     """A batch of one trial.
 
-    With epochs, a node that is not an anchor becomes one node for each epoch that names it.
+    With epochs, a node that may move becomes one node for each epoch that names it.
     """
     ends = np.column_stack(
         [network.links, network.links[:, 1] if network.ref is None else network.ref]
@@ -41,9 +41,9 @@ def to_batch(network: Network) -> Conversion:
     if network.epoch is not None:
         labels = {epoch: k for k, epoch in enumerate(dict.fromkeys(network.epoch), 1)}
         when = np.fromiter(map(labels.__getitem__, network.epoch), np.int64)
-        keys = np.where(network.is_anchor[ends], 0, when[:, None]) * len(nodes) + ends
+        keys = np.where(network.is_static[ends], 0, when[:, None]) * len(nodes) + ends
         unused = np.bincount(ends.ravel(), minlength=len(nodes)) == 0
-        copies = np.union1d(keys, nodes[network.is_anchor | unused])
+        copies = np.union1d(keys, nodes[network.is_static | unused])
         names = [None, *labels]
         epochs = [names[k] for k in copies // len(nodes)]
         ends, nodes = copies.searchsorted(keys), copies % len(nodes)

@@ -30,7 +30,8 @@ class Network:
     On a `surface`, `range_path` is "straight" or "geodesic", and `height_sigma` is its map's error.
     `tdoa_sigma` is of one arrival, and defaults to `range_sigma`. With `geographic`, coordinates
     are (latitude, longitude[, altitude]) in degrees. `tilts` maps ids to (pitch, roll), with nose
-    up and right side down positive. docs/locate.md describes the other options.
+    up and right side down positive. `static` lists the unknown nodes that keep one position over
+    all epochs. docs/locate.md describes the other options.
 
     Afterwards `ids` lists the nodes, `known` (n, d), `headings` (n,) and `tilts` (n, 2) hold what
     is known of them, and `links` (m, 2) holds indices into `ids`.
@@ -64,6 +65,7 @@ class Network:
         frame: Sequence[Any] = (),
         geographic: bool = False,
         epoch: Iterable[Hashable] | None = None,
+        static: Iterable[Hashable] = (),
         dim: int | None = None,
         surface: Surface | None = None,
         range_path: str | None = None,
@@ -139,6 +141,9 @@ class Network:
         self.epoch = None if epoch is None else list(epoch)
         if self.epoch is not None and len(self.epoch) != len(self.links):
             raise InputError(f"epoch has {len(self.epoch)} entries for {len(self.links)} links")
+        self.static = (static,) if isinstance(static, str) else tuple(static)
+        if strangers := [node for node in self.static if node not in place]:
+            raise InputError(f"static names '{strangers[0]}', which is not a node")
 
     @property
     def dim(self) -> int:
@@ -147,6 +152,12 @@ class Network:
     @property
     def is_anchor(self) -> Array:
         return np.logical_not(np.isnan(self.known).any(axis=1))
+
+    @property
+    def is_static(self) -> Array:
+        """(n,): the nodes that do not move, anchors included."""
+        static = set(self.static)
+        return np.asarray(self.is_anchor | [node in static for node in self.ids])
 
     @property
     def anchors(self) -> dict[Any, Array]:

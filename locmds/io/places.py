@@ -113,6 +113,7 @@ def truth_for(estimate: Estimate, truth: Places) -> Array:
     rows: dict[Any, int] = {node: row for row, node in enumerate(truth.ids)}
     if truth.epochs and estimate.epochs:
         keys = zip(estimate.epochs, estimate.ids, strict=True)
-        rows = {key: row for row, key in enumerate(zip(truth.epochs, truth.ids, strict=True))}
+        rows = {(None, node): row for node, row in rows.items()}  # static nodes have no epoch
+        rows |= {key: row for row, key in enumerate(zip(truth.epochs, truth.ids, strict=True))}
     padded = np.vstack([truth.coordinates, np.full(truth.coordinates.shape[1], np.nan)])
     return padded[[rows.get(key, -1) for key in keys], : estimate.positions.shape[1]]
