@@ -1,6 +1,6 @@
 """What the inverse of the information H = J'WJ says about a state."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,10 @@ def spread(
     cost = np.zeros((count, layout.parts + 1))
     for lanes, factor, tile, own in problem.information(state, border):
         for k, coupling in enumerate(tile.coupling):
-            solved = factor.solve(coupling)
-            tile.corner[k, :-1] -= np.einsum("kul,ul->kl", tile.coupling, solved)
-            tile.corner[k, -1] -= np.einsum("ul,ul->l", tile.pull, solved)
-            moves[lanes, k] = solved.T
-        corner[lanes], cost[lanes] = tile.corner.transpose(2, 0, 1), tile.cost.T
+            moves[lanes, k] = factor.solve(coupling).T
+        right = np.concatenate([tile.coupling, tile.pull[None]]).T
+        corner[lanes] = tile.corner.transpose(2, 0, 1) - moves[lanes] @ np.ascontiguousarray(right)
+        cost[lanes] = tile.cost.T
         if size:
             inverse[lanes], stiffness[lanes, :-1] = factor.inverse(np.maximum(wanted, 0)).T, own.T
     inverse *= wanted >= 0
@@ -70,6 +69,32 @@ def solve(problem: Problem, state: Array, vectors: Array) -> Array:
     return products
 
 
+def jacobian_matrix(problem: Problem, state: Array) -> Any:
+    """J (m, unknowns) of a problem of one trial, as a sparse array."""
+    from scipy.sparse import csr_array, vstack
+
+    terms = []
+    for slopes, block in zip(problem.jacobians(state), problem.layout.blocks, strict=True):
+        values = np.pad(
+            slopes[0], ((0, 0), (0, block.columns.shape[1] - slopes.shape[2])), constant_values=-1
+        )
+        row, place = np.nonzero(block.columns >= 0)
+        cells, shape = (row, block.columns[row, place]), (len(values), len(problem.layout.unknowns))
+        terms.append(csr_array((values[row, place], cells), shape))
+    return vstack(terms, "csr")
+
+
+def border_matrix(problem: Problem, state: Array, border: Border) -> Any:
+    """B (m, k), likewise."""
+    from scipy.sparse import csr_array
+
+    row, place = np.nonzero(border.columns >= 0)
+    slopes = np.where(place == 0, problem.predicted(state)[0, row], 1)
+    return csr_array(
+        (slopes, (row, border.columns[row, place])), (len(border.columns), border.size)
+    )
+
+
 def spare_rows(problem: Problem) -> Array:
     """(trials, parts): readings less unknowns, which is the redundancy if the part is rigid."""
     layout = problem.layout
@@ -95,23 +120,26 @@ def own_unknowns(problem: Problem) -> Array:
 
 
 def _leverage(problem: Problem, state: Array, inverse: Array) -> Array:
-    inverse = np.ascontiguousarray(inverse)
+    layout, inverse = problem.layout, np.ascontiguousarray(inverse)
+    offsets = problem.offset_slopes(state)
     forms = [
-        _quadratic_forms(jacobian, block.slots, inverse)
-        for jacobian, block in zip(problem.jacobians(state), problem.layout.blocks, strict=True)
+        _quadratic_forms(jacobian, np.ascontiguousarray(offsets[:, span]), block.slots, inverse)
+        for jacobian, block, span in zip(
+            problem.jacobians(state), layout.blocks, layout.spans, strict=True
+        )
     ]
     return np.asarray(np.clip(np.hstack(forms) * problem.weight, 0, 1))
 
 
 @kernel
-def _quadratic_forms(jacobian: Array, slots: Array, matrix: Array) -> Array:
-    """j'Mj (trials, m) for each row's slopes j, with M stored by slot. An offset's slope is -1."""
-    forms, slopes = np.empty(jacobian.shape[:2]), np.full(jacobian.shape[2] + 1, -1.0)
+def _quadratic_forms(jacobian: Array, offsets: Array, slots: Array, matrix: Array) -> Array:
+    """j'Mj (trials, m) for each row's slopes j for its nodes and offset, with M stored by slot."""
+    forms, slopes = np.empty(jacobian.shape[:2]), np.empty(jacobian.shape[2] + 1)
     for trial in range(len(jacobian)):
         for row in range(len(slots)):
             for a in range(jacobian.shape[2]):
                 slopes[a] = jacobian[trial, row, a]
-            total, pair = 0.0, 0
+            slopes[-1], total, pair = offsets[trial, row], 0.0, 0
             for a in range(len(slopes)):
                 for b in range(a + 1):
                     if slots[row, pair] >= 0:
