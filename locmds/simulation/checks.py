@@ -63,6 +63,8 @@ def conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
             yield ("sources", "at", name), f"'{name}' is both an anchor and a source; rename one"
     if measured.aoa and measured.aoa.at == "anchors" and not scenario.anchors.size:
         yield ("measurements", "aoa", "at"), "angles are read at anchors, but there are none"
+    if measured.aoa and measured.aoa.tilted and scenario.region.dim == 2:
+        yield ("measurements", "aoa"), "a tilt needs a 3-D region, such as box: [10, 10, 3]"
     if not (measured.range or measured.rss) and scenario.anchors.size < 2:
         yield ("anchors",), "these readings give no scale; add ranges, or use two anchors or more"
     if scenario.assume.region and (surface or not scenario.anchors.size):

@@ -226,6 +226,24 @@ class Aoa(AngleNoise):
     at: Literal["all", "anchors"] = "all"
     elevation: bool = Field(True, description="In 3-D, measure elevation as well.")
     anchor_headings: Literal["unknown", "known"] = "unknown"
+    pitch_deg: Interval | None = Field(
+        None, description="Nose up, so -90 faces the floor. Each device draws its own from a range."
+    )
+    roll_deg: Interval | None = Field(None, description="Likewise, right side down.")
+
+    @model_validator(mode="after")
+    def _check_tilt(self) -> Self:
+        for name, largest in (("pitch_deg", 90), ("roll_deg", 180)):
+            self._ordered(name)
+            if max(map(abs, getattr(self, name) or [0])) > largest:
+                raise ValueError(f"{name} lies between -{largest} and {largest}")
+        if self.tilted and self.frame != "local":
+            raise ValueError("a tilted device reads in its own frame; add frame: local")
+        return self
+
+    @property
+    def tilted(self) -> bool:
+        return any([*(self.pitch_deg or ()), *(self.roll_deg or ())])
 
 
 class Rss(Section):

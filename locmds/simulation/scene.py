@@ -14,6 +14,7 @@ from locmds.models import noise
 from locmds.models.geometry import RANGE, wrap
 from locmds.models.kinds import KINDS
 from locmds.models.signal import PathLoss, per_neper
+from locmds.models.tilt import predict_tilted
 from locmds.simulation.deployment import Site, deploy, deploy_on
 from locmds.simulation.links import candidate_pairs
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Rss, Scenario, Tdoa
@@ -41,9 +42,10 @@ _STREAMS = (
         "clocks",
     ),
     *("range", "azimuth", "local_azimuth", "elevation", "rss", "tdoa"),
-    *("wall_delay", "wall_loss_db"),
+    *("wall_delay", "wall_loss_db", "tilts"),
     *KINDS,
 )
+_bounded_law = cache(noise.VonMises.from_bounding_angle)  # it solves an equation
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     readings: dict[str, Readings] = {}
     delays = through_walls("wall_delay")
     heading, told = np.zeros(positions.shape[:2]), np.full(positions.shape[:2], np.nan)
+    tilt = None
     if spec:
         law = range_law(spec)
         value = law.sample(distances, stream("range")) + delays
@@ -142,10 +145,18 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             if aoa.anchor_headings == "known":
                 told[:, :anchors] = heading[:, :anchors]
         links, heard = _sightings(aoa, pairs, linked, anchors)
+        if aoa.tilted:
+            tilt = _tilts(aoa, heading.shape, anchors, stream("tilts"))
         for kind in (kind for kind in scenario.kinds if KINDS[kind].model.angular):
-            value = KINDS[kind].model.predict(links, positions)
-            if KINDS[kind].offset == "heading":
-                value -= heading[:, links[:, 0]]
+            model, readers = KINDS[kind].model, links[:, 0]
+            if tilt is not None:
+                value = predict_tilted(
+                    model, links, positions, heading[:, readers], tilt[:, readers]
+                )
+            else:
+                value = model.predict(links, positions)
+                if KINDS[kind].offset == "heading":
+                    value -= heading[:, readers]
             value = wrap(angle_law(aoa).sample(value, stream(kind)))
             value[~heard] = np.nan
             readings[kind] = Readings(links, value, angle_law(aoa))
@@ -174,6 +185,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         geodesic,
         height_sigma,
         path_loss,
+        tilt=tilt,
     )
     return Scene(positions, heading, _as_assumed(as_drawn, scenario), as_drawn)
 
@@ -182,6 +194,15 @@ def _sightings(aoa: Aoa, pairs: Array, linked: Array, anchors: int) -> tuple[Arr
     links, heard = np.concatenate([pairs, pairs[:, ::-1]]), np.hstack([linked, linked])
     kept = (links[:, 0] < anchors) | (aoa.at == "all")
     return links[kept], heard[:, kept]
+
+
+def _tilts(aoa: Aoa, shape: tuple[int, ...], anchors: int, rng: np.random.Generator) -> Array:
+    """(trials, n, 2): the pitch and roll of each device that reads angles."""
+    lowest, highest = np.radians([aoa.pitch_deg or [0, 0], aoa.roll_deg or [0, 0]]).T
+    tilts = rng.uniform(lowest, highest, (*shape, 2))
+    if aoa.at == "anchors":
+        tilts[:, anchors:] = 0
+    return tilts
 
 
 def _spoil(
@@ -239,8 +260,7 @@ def range_law(spec: RangeNoise) -> noise.NoiseLaw:
     return law
 
 
-@cache
 def angle_law(spec: AngleNoise) -> noise.VonMises:
     if spec.bound_deg is not None:
-        return noise.VonMises.from_bounding_angle(float(np.radians(spec.bound_deg)))
+        return _bounded_law(float(np.radians(spec.bound_deg)))
     return noise.VonMises(float(np.radians(spec.sigma_deg or 0)))

@@ -61,6 +61,8 @@ class Coverage:
             raise InputError("plan needs a box, a polygon or walls, not a surface")
         if aoa and aoa.frame == "local" and aoa.anchor_headings == "unknown":
             raise InputError("plan needs anchor_headings: known for angles in a local frame")
+        if aoa and aoa.tilted:
+            raise InputError("plan needs level devices; leave out pitch_deg and roll_deg")
         self.scenario, self.site = scenario, Site(scenario.region)
         height = np.mean(scenario.sources.z or min(TAG_HEIGHT, self.site.high[-1] / 2))
         self.points = self.site.lattice(cells, float(height))
