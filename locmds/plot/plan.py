@@ -14,6 +14,7 @@ from locmds.arrays import Array
 from locmds.plot.labels import label_points
 from locmds.plot.style import COLOURS, styled
 
+_NAMES_THAT_FIT = 12  # with more anchors, the figure grows
 _NO_FIX = "#BDBDBD"  # grey, which the scale of errors lacks
 _BACKING = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}  # of a label
 # Without its darkest part, on which walls and labels would not show.
@@ -32,7 +33,9 @@ def plot_plan(
 ) -> Figure:
     """`points` lie on a lattice. The anchors after the first `given` are suggested ones."""
     width, depth = np.ptp(np.vstack(walls), axis=0)
-    figure = Figure((6.4 * len(errors), 1 + 5 * float(np.clip(depth / width, 0.3, 1.3))))
+    zoom = float(np.clip(np.sqrt(len(ids) / _NAMES_THAT_FIT), 1, 3))
+    shape = float(np.clip(depth / width, 0.3, 1.3))
+    figure = Figure((6.4 * zoom * len(errors), 1 + 5 * zoom * shape))
     panels = figure.subplots(1, len(errors), squeeze=False)[0]
     for axes, (name, values) in zip(panels, errors.items(), strict=True):
         _shade(figure, axes, points, values, f"{name} error (m)")
@@ -46,6 +49,7 @@ def plot_plan(
             if len(chosen):
                 axes.plot(*chosen[:, :2].T, marker, markersize=size, color=colour, label=label)
         axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
+        axes.ticklabel_format(style="plain")  # map coordinates run to millions
         axes.use_sticky_edges = False
         axes.margins(0.08)  # room for the labels of anchors on the outer walls
     entries = panels[0].get_legend_handles_labels()[0]
