@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,14 @@ class Status(StrEnum):
         return list(Status).index(self)
 
 
+class AnchorFault(NamedTuple):
+    """What the readings say is wrong with an anchor, or with a pair."""
+
+    cause: str  # "moved", "swapped" or "faulty"
+    rows: tuple[int, ...]  # of the estimate
+    mended: bool  # False for a fault that would explain the readings about as well as those mended
+
+
 @dataclass(frozen=True)
 class Estimates:
     """The answer for a batch. Every array starts with the axes (trials, n); NaN is unknown."""
@@ -31,15 +39,16 @@ class Estimates:
     positions: Array
     covariance: Array
     status: Array  # Status codes
-    other: Array  # the second position of an ambiguous node
+    other: Array  # the second position of an ambiguous node, or where readings put a wrong anchor
     heading: Array
     heading_variance: Array
     converged: Array  # False for a node whose solver ran out of steps
     solution: Any = None  # of `ml`, behind the verdicts
+    faults: tuple[AnchorFault, ...] = ()  # if it has one trial
 
     def put(self, trials: Array | slice, other: "Estimates") -> None:
         """Overwrite these trials."""
-        for name in vars(self).keys() - {"solution"}:
+        for name in vars(self).keys() - {"solution", "faults"}:
             getattr(self, name)[trials] = getattr(other, name)
 
     @classmethod
@@ -62,7 +71,7 @@ class Estimate:
     positions: Array  # (n, d), NaN where underdetermined
     covariance: Array  # (n, d, d); NaN also when there is neither redundancy nor a stated sigma
     status: Array  # (n,) of Status
-    other: Array  # (n, d): the second position where ambiguous, and NaN elsewhere
+    other: Array  # (n, d): the second position where ambiguous, or where readings put an anchor
     headings: Array  # (n,) radians, NaN where neither given nor estimated
     heading_sd: Array  # (n,), NaN where not estimated
     estimated_headings: bool = False
@@ -76,6 +85,7 @@ class Estimate:
     # A table with a row per device: its readings, the share set aside, its offset and its move
     devices: dict[str, Array] = field(default_factory=dict, repr=False)
     findings: list[str] = field(default_factory=list)
+    faults: tuple[AnchorFault, ...] = ()
 
     @property
     def sd(self) -> Array:

@@ -28,7 +28,7 @@ _STATUS_MEANINGS = {
 
 def fitted_noise(solution: Solution) -> dict[str, float]:
     """What was fitted to a batch of one trial, by name, in the readings' own units."""
-    batch, model, (setting, assessed) = solution
+    batch, model, (setting, assessed), _ = solution
     found, stretch = dict[str, float](), model.stretch(setting)[0]
     added, clocks = model.shared.added(setting.shared)[0], model.given.layout.offsets(setting.state)
     for term, (name, span) in enumerate(spans(batch).items()):
@@ -55,7 +55,7 @@ def residual_table(
     network: Network, conversion: Conversion, solution: Solution
 ) -> dict[str, Array]:
     """A row per reading. A residual is the reading less its prediction and the shared errors."""
-    (batch, model, (setting, _)), pieces = solution, []
+    (batch, model, (setting, _), _), pieces = solution, []
     core, rows_of = model.core(setting), spans(batch)
     misses = (core.residuals(setting.state) * model.stretch(setting)[:, core.layout.term_of])[0]
     trusts = model.problem(setting).weight[0] / core.weight[0]

@@ -60,7 +60,7 @@ _GUESSES: list[tuple[str, tuple[str, ...], Callable[[str, Array], Array]]] = [
 
 def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     """Findings for a batch of one trial, and whether a mistake was found."""
-    batch, model, (setting, _) = found.solution
+    batch, model, (setting, _), _ = found.solution
     if len(model.given.layout.links) > _MOST_READINGS or batch.surface:
         return [], False
     bad = np.isin(found.status, [Status.INCONSISTENT.code, Status.UNDERDETERMINED.code]).sum()

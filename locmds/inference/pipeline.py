@@ -12,6 +12,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
+from locmds.inference.anchors.check import with_anchors_checked
 from locmds.inference.link_radius import by_link_radius
 from locmds.inference.outliers import explain_outliers, fit_fixed_loss, fit_mixture
 from locmds.inference.verdicts import judge
@@ -46,11 +47,18 @@ _progress = logging.getLogger("locmds").info
 def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     sets = list(alike(batch))
     if len(sets) == 1:
-        return _infer(batch, loss)
+        return _checked(batch, loss)
     whole = Estimates.bare(np.full(batch.known.shape, np.nan))
     for trials in sets:
-        whole.put(trials, _infer(batch.take(trials), loss))
+        whole.put(trials, _checked(batch.take(trials), loss))
     return whole
+
+
+def _checked(batch: Batch, loss: LossName) -> Estimates:
+    """A loss that the user chose is applied to the network as it was given."""
+    if loss != "auto":
+        return _infer(batch, loss)
+    return with_anchors_checked(batch, lambda mended: _infer(mended, loss))
 
 
 def _infer(batch: Batch, loss: LossName) -> Estimates:

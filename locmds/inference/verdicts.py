@@ -40,6 +40,7 @@ class Solution(NamedTuple):
     batch: Batch  # as it was solved: centred, and with only the kinds that were used
     model: NoiseModel
     fit: Fit
+    modes: Modes
 
 
 def status_of(batch: Batch, placed: Array, inconsistent: Array, ambiguous: Array) -> Array:
@@ -62,6 +63,7 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     C is the second moment of the shared errors, and t allows for sigmas that were fitted.
     """
     (setting, assessed), layout = fit, model.given.layout
+    solution = Solution(batch, model, fit, modes)
     problem, state, found = model.problem(setting), setting.state, assessed.spread
     if not batch.is_anchor.any():
         freedom, frame = (
@@ -125,7 +127,7 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         heading,
         heading_variance,
         np.append(setting.converged, np.ones((batch.trials, 1), bool), axis=1)[:, layout.node_part],
-        Solution(batch, model, fit),
+        solution,
     )
 
 

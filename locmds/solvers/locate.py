@@ -58,5 +58,6 @@ def _solve(network: Network, method: Solver) -> Estimate:
         epochs=conversion.epochs,
         residuals=residual_table(network, conversion, found.solution),
         noise=fitted_noise(found.solution),
+        faults=() if mistaken else found.faults,
     )
     return replace(estimate, findings=findings(conversion, estimate, found.converged[0]) + mistakes)

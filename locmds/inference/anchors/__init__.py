@@ -1,0 +1,1 @@
+"""Anchors that are moved, swapped or faulty: suspect, screen, weigh and mend."""
