@@ -168,7 +168,7 @@ def locate(
         say(finding)
     if places or plot:
         _score_and_plot(network, estimate, places, plot, measurements.name)
-    if counts.keys() <= {"anchor", "underdetermined"}:
+    if counts.keys() - {"anchor"} == {"underdetermined"}:
         say("No node could be placed.")
         sys.exit(1)
 
