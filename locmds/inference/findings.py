@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.core.batch import Batch
 from locmds.core.convert import Conversion
-from locmds.core.estimate import Estimate, Status
+from locmds.core.estimate import AnchorFault, Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import listed
+from locmds.inference.anchors.faults import all_misses
 from locmds.inference.verdicts import Solution
 from locmds.models.geometry import wrap
 from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
 from locmds.noise.variance import SOME_FREEDOM
-from locmds.problem.build import path_loss_guess, spans
+from locmds.problem.build import likelihood, path_loss_guess, spans
 from locmds.problem.spread import spare_rows
 
 _STATUS_MEANINGS = {
@@ -24,6 +26,17 @@ _STATUS_MEANINGS = {
     Status.INCONSISTENT: "the readings contradict each other, and no culprit can be singled out",
     Status.UNDERDETERMINED: "the readings do not pin them down",
 }
+_CAUSES = {
+    "moved": "anchor {} is not at its given place",
+    "swapped": "anchors {} and {} are swapped",
+    "faulty": "anchor {} is faulty",
+}
+_MENDS = {
+    "moved": "The readings show that {}: they put it at {}. That place was used.",
+    "swapped": "The readings show that {}. Each was given the other's place.",
+    "faulty": "The readings show that {}: its own fit no place, and were set aside.",
+}
+_CLEARLY = 4.0  # standard deviations
 
 
 def fitted_noise(solution: Solution) -> dict[str, float]:
@@ -51,14 +64,21 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
+def misses_of(batch: Batch, solution: Solution) -> Array:
+    """Each reading (m,) of the batch as it was given, less its prediction and the shared errors."""
+    model = solution.model
+    unmended = model.given if model.present.all() else likelihood(batch)
+    return np.asarray(all_misses(unmended, model, solution.fit.setting)[0])
+
+
 def residual_table(
-    network: Network, conversion: Conversion, solution: Solution
+    network: Network, conversion: Conversion, solution: Solution, misses: Array
 ) -> dict[str, Array]:
-    """A row per reading. A residual is the reading less its prediction and the shared errors."""
-    (batch, model, (setting, _), _), pieces = solution, []
-    core, rows_of = model.core(setting), spans(batch)
-    misses = (core.residuals(setting.state) * model.stretch(setting)[:, core.layout.term_of])[0]
-    trusts = model.problem(setting).weight[0] / core.weight[0]
+    """A row per reading, with its share of the `misses`."""
+    model, setting, pieces = solution.model, solution.fit.setting, []
+    batch, rows_of = conversion.batch, spans(solution.batch)
+    full_trust = np.where(model.present, model.core(setting).weight, 1)
+    trusts = (model.problem(setting).weight / full_trust)[0]
     for kind, (rows, pool, kept) in conversion.origins.items():
         if kind not in rows_of:  # the solver did not use this kind
             continue
@@ -89,7 +109,11 @@ def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> li
     if len(nodes := np.flatnonzero(~converged & np.isin(estimate.status, ["unique", "ambiguous"]))):
         names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
         found.append(f"The solver ran out of steps before it converged on: {names}.")
-    found += [*_impossible_pairs(conversion, estimate), *_set_aside(estimate.residuals)]
+    found += [
+        *_side_of_the_anchors(batch, estimate),
+        *_impossible_pairs(conversion, estimate),
+        *_set_aside(estimate.residuals),
+    ]
     if estimate.noise:
         found.append(
             "Fitted: "
@@ -109,6 +133,50 @@ def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> li
             "frame can be named."
         )
     return found
+
+
+def wrong_anchors(estimate: Estimate) -> list[str]:
+    """A finding for each fault that was mended, and one for those that cannot be ruled out."""
+    mended = [fault for fault in estimate.faults if fault.mended]
+    found = [
+        _MENDS[fault.cause].format(_fault(estimate, fault), _place(estimate, fault))
+        for fault in mended
+    ]
+    if rivals := [_fault(estimate, fault) for fault in estimate.faults if not fault.mended]:
+        found.append(f"The readings fit about as well if instead {', or if '.join(rivals)}.")
+    return found
+
+
+def _fault(estimate: Estimate, fault: AnchorFault) -> str:
+    return _CAUSES[fault.cause].format(*(estimate.ids[row] for row in fault.rows))
+
+
+def _place(estimate: Estimate, fault: AnchorFault) -> str:
+    """Where the readings put an anchor. A single wrong coordinate suggests a slip of the pen."""
+    row = fault.rows[0]
+    decimals = (7, 7, 2) if estimate.geographic else (2, 2, 2)
+    place = ", ".join(f"{x:z.{n}f}" for x, n in zip(estimate.other[row], decimals, strict=False))
+    if estimate.geographic:
+        return f"({place})"
+    gap = np.abs(estimate.other[row] - estimate.positions[row])
+    if len(axes := np.flatnonzero(gap > _CLEARLY * estimate.sd[row])) == 1:
+        return f"({place}), so its {'xyz'[axes[0]]} is {gap[axes[0]]:.3g} m off"
+    return f"({place}), which is {np.linalg.norm(gap):.3g} m away"
+
+
+def _side_of_the_anchors(batch: Batch, estimate: Estimate) -> Iterator[str]:
+    """If nodes are ambiguous because all anchors are at one height, the option that settles it."""
+    if batch.dim < 3 or batch.surface or not batch.is_anchor.any():
+        return
+    heights, nodes = batch.known[0, batch.is_anchor, 2], estimate.status == Status.AMBIGUOUS
+    low, high = np.sort([estimate.positions[nodes, 2], estimate.other[nodes, 2]], axis=0)
+    if count := np.count_nonzero((low < heights.min()) & (high > heights.max())):
+        level = f"{np.median(heights):z.2f}"
+        yield (
+            f"All anchors are at a height of about {level} m, so {count} of the nodes could be "
+            f"below or above them. If the anchors are on the ceiling, give --z-max {level}; if on "
+            f"the floor, --z-min {level}."
+        )
 
 
 def _name(estimate: Estimate, node: Any) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,34 +29,41 @@ _FAR_BETTER, _BY_CHANCE = 3.0, 0.01
 _SPOILED = 0.7  # a mistake spoils nearly all readings, so the worst beyond this share are cut
 _SHORTEST = 0.2  # of a typical link
 _LENGTHS = {"mm": 0.001, "cm": 0.01, "ft": 0.3048, "km": 1000.0}
+_NODE_UNITS = {"feet": 0.3048, "inches": 0.0254, "centimetres": 0.01, "millimetres": 0.001}
 _CONVENTION = "the angles were in the other convention (--angles math or compass)"
-_GUESSES: list[tuple[str, tuple[str, ...], Callable[[str, Array], Array]]] = [
+_ANGLES = "azimuth", "local_azimuth", "elevation"
+
+
+class _Guess(NamedTuple):
+    cause: str
+    kinds: tuple[str, ...]  # that it bears on
+    convert: Callable[[str, Array], Array] | None = None  # of their values
+    node_unit: float = 1.0
+
+
+_GUESSES = [
     *(
-        (
+        _Guess(
             f"the ranges were in {unit} (--range-unit {unit})",
             ("range", "tdoa"),
-            lambda _, v, k=factor: v * k,
+            partial(lambda factor, _, v: v * factor, factor),
         )
         for unit, factor in _LENGTHS.items()
     ),
-    (
+    *(
+        _Guess(f"the nodes' coordinates were in {unit}", ("range", "tdoa"), node_unit=factor)
+        for unit, factor in _NODE_UNITS.items()
+    ),
+    _Guess(
         _CONVENTION,
         ("azimuth", "local_azimuth"),
         lambda kind, v: np.pi / 2 * (kind == "azimuth") - v,
     ),
-    ("the azimuths had the opposite sign", ("azimuth",), lambda _, v: -v),
-    ("the elevations or TDoAs had the opposite sign", ("elevation", "tdoa"), lambda _, v: -v),
-    ("the angles were read at `to`, not at `from`", ("azimuth",), lambda _, v: v + np.pi),
-    (
-        "the angles were in radians (--angle-unit rad)",
-        ("azimuth", "local_azimuth", "elevation"),
-        lambda _, v: np.degrees(v),
-    ),
-    (
-        "the angles were in degrees, not radians",
-        ("azimuth", "local_azimuth", "elevation"),
-        lambda _, v: np.radians(v),
-    ),
+    _Guess("the azimuths had the opposite sign", ("azimuth",), lambda _, v: -v),
+    _Guess("the elevations or TDoAs had the opposite sign", ("elevation", "tdoa"), lambda _, v: -v),
+    _Guess("the angles were read at `to`, not at `from`", ("azimuth",), lambda _, v: v + np.pi),
+    _Guess("the angles were in radians (--angle-unit rad)", _ANGLES, lambda _, v: np.degrees(v)),
+    _Guess("the angles were in degrees, not radians", _ANGLES, lambda _, v: np.radians(v)),
 ]
 
 
@@ -71,27 +80,34 @@ def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     notes = ["Some bearings do not meet in front of their stations, or are too few."] * bool(
         bad and blind
     )
-    scores = {cause: _misfit_if(batch, cause, kinds, convert) for cause, kinds, convert in _GUESSES}
+    scores = {guess.cause: _misfit_if(batch, guess) for guess in _GUESSES}
     least, spare = min(scores.values()), spare_rows(model.given).sum()
     # Each spare reading fits this much better by luck with a chance of about least / now.
     unlikely = min(least / max(now, _FITS), 1) ** spare < _BY_CHANCE if spare else bad == sources
     if not (least < _FITS and least < now / _FAR_BETTER and unlikely):
         return notes, False
-    cause = next(cause for cause, score in scores.items() if score <= 2 * least + _NOTICEABLE / 10)
-    return [*notes, f"The readings would fit far better if {cause}."], True
+    causes = [cause for cause, score in scores.items() if score <= 2 * least + _NOTICEABLE / 10]
+    return [*notes, f"The readings would fit far better if {', or if '.join(causes)}."], True
 
 
-def _misfit_if(
-    batch: Batch, cause: str, kinds: tuple[str, ...], convert: Callable[[str, Array], Array]
-) -> float:
+def _misfit_if(batch: Batch, guess: _Guess) -> float:
     """One if the guess does not apply, or leaves the readings at odds with a stated sigma."""
-    changed = {
-        k: replace(r, value=convert(k, r.value)) for k, r in batch.readings.items() if k in kinds
-    }
-    if not changed:
+    cause, kinds, convert, node_unit = guess
+    if batch.readings.keys().isdisjoint(kinds):
         return 1.0
-    heading = np.pi / 2 - batch.heading if cause == _CONVENTION else batch.heading
-    other = replace(batch, readings=batch.readings | changed, heading=heading, bounds=None)
+    changed = {
+        kind: replace(r, value=convert(kind, r.value))
+        for kind, r in batch.readings.items()
+        if convert and kind in kinds
+    }
+    other = replace(
+        batch,
+        known=batch.known * node_unit,
+        anchor_sigma=batch.anchor_sigma * node_unit,
+        readings=batch.readings | changed,
+        heading=np.pi / 2 - batch.heading if cause == _CONVENTION else batch.heading,
+        bounds=None,
+    )
     other = other.centred()[0]
     problem = likelihood(other)
     found = first_minimum(other, problem, restarts=False)

@@ -9,7 +9,13 @@ from locmds.core.convert import to_batch
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
-from locmds.inference.findings import findings, fitted_noise, residual_table
+from locmds.inference.findings import (
+    findings,
+    fitted_noise,
+    misses_of,
+    residual_table,
+    wrong_anchors,
+)
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.verdicts import condemned, judged_by
 from locmds.problem.build import heading_nodes
@@ -32,8 +38,10 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
     ):
         raise InputError(f"solver {label} {objection}")
     if network.geographic:
-        return on_the_earth(network, lambda flat: _solve(flat, method))
-    return _solve(network, method)
+        estimate = on_the_earth(network, lambda flat: _solve(flat, method))
+    else:
+        estimate = _solve(network, method)
+    return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings)
 
 
 def _solve(network: Network, method: Solver) -> Estimate:
@@ -46,6 +54,7 @@ def _solve(network: Network, method: Solver) -> Estimate:
         found = condemned(batch, found)
     if likeliest is not method:
         found = judged_by(found, batch, method.estimate(batch))
+    misses = misses_of(batch, found.solution)
     estimate = Estimate(
         ids=list(batch.ids),
         positions=found.positions[0],
@@ -56,7 +65,7 @@ def _solve(network: Network, method: Solver) -> Estimate:
         heading_sd=np.sqrt(found.heading_variance[0]),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
         epochs=conversion.epochs,
-        residuals=residual_table(network, conversion, found.solution),
+        residuals=residual_table(network, conversion, found.solution, misses),
         noise=fitted_noise(found.solution),
         faults=() if mistaken else found.faults,
     )

@@ -9,9 +9,9 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import AnchorFault, Estimates
 from locmds.inference.anchors.evidence import Evidence, Weighed
-from locmds.inference.anchors.faults import Fault, Hypothesis, accused, mended
+from locmds.inference.anchors.faults import Fault, Hypothesis, accused, all_misses, mended
 from locmds.inference.anchors.screening import screen
-from locmds.inference.anchors.suspects import FALSE_ALARM, innocence
+from locmds.inference.anchors.suspects import Suspicion, suspicion
 from locmds.inference.sample import among, surroundings
 from locmds.inference.verdicts import judge
 from locmds.models.odds import AS_GOOD
@@ -31,7 +31,7 @@ def with_anchors_checked(batch: Batch, solve: Solve) -> Estimates:
     found = solve(batch)
     if batch.geodesic:  # each hypothesis would cost many searches of the surface
         return found
-    for trial in np.flatnonzero(_suspicious(batch, _innocence(found))):
+    for trial in np.flatnonzero(_suspicion(found, []).doubtful):
         if batch.trials == 1:
             return _checked(batch, found, solve)
         one = batch.take(slice(trial, trial + 1))
@@ -39,30 +39,25 @@ def with_anchors_checked(batch: Batch, solve: Solve) -> Estimates:
     return found
 
 
-def _innocence(found: Estimates) -> Array:
-    return innocence(found.solution.batch, found.solution.model, found.solution.fit)
-
-
-def _suspicious(batch: Batch, chances: Array) -> Array:
-    """(trials,). With no source to find, checking the anchors is all that there is to do."""
-    return np.asarray(chances.min(axis=1) < (np.inf if batch.is_anchor.all() else FALSE_ALARM))
+def _suspicion(found: Estimates, spared: list[int]) -> Suspicion:
+    batch, model, fit, _ = found.solution
+    return suspicion(batch, model, fit, spared)
 
 
 def _checked(batch: Batch, found: Estimates, solve: Solve) -> Estimates:
     """One trial. Each round mends the worst faults, which may have hidden others."""
-    faults, rivals, modes = list[Fault](), list[Hypothesis](), [Modes.none(batch.dim)]
+    faults, rivals, modes = list[Fault](), list[Fault](), [Modes.none(batch.dim)]
     for _ in range(_ROUNDS):
-        chances = _innocence(found)
-        chances[0, accused(faults)] = np.inf
-        if not _suspicious(batch, chances)[0]:
+        doubtful, chances = _suspicion(found, accused(faults))
+        if not doubtful[0]:
             break
         suspects = np.argsort(chances[0], kind="stable")[:_SUSPECTS]
         (best, found), *others = _contenders(found, suspects[chances[0, suspects] < np.inf], solve)
         modes += [_as_modes(found, other, each.score - best.score) for each, other in others]
+        faults += best.faults
+        rivals += [fault for each, _ in others for fault in _alternatives(best.faults, each.faults)]
         if not best.faults:
             break
-        faults += best.faults
-        rivals += [each.faults for each, _ in others]
     if modes[1:]:
         solved, model, fit, own = found.solution
         found = judge(solved, model, fit, Modes.joined(own, *modes))
@@ -82,23 +77,23 @@ def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[W
         return [(Weighed(0.0, (), ()), found)]
     null = _fitted(evidence, (), found if is_whole else solve(evidence.batch))
     fits = [_fitted(evidence, each, solve(mended(evidence.batch, each))) for each in shortlist]
-    fits = sorted((fit for fit in fits if all(fit[0].gross)), key=lambda fit: fit[0].score)
-    # An anchor is blamed only beyond doubt. Short of that, its fault is a rival.
-    blamed = bool(fits) and fits[0][0].score < null[0].score - AS_GOOD
-    fits = fits if blamed else [null, *fits]
+    fits = [null, *(fit for fit in fits if all(fit[0].gross))]
+    fits.sort(key=lambda fit: fit[0].rank)
     fits = [fit for fit in fits if fit[0].score < fits[0][0].score + AS_GOOD]
     if is_whole:
         return fits
     in_whole = [each._replace(faults=_renumbered(each.faults, nodes)) for each, _ in fits]
-    return [(each, solve(mended(batch, each.faults)) if each.faults else found) for each in in_whole]
+    return [
+        (each, solve(mended(batch, each.faults)) if each.faults else found) for each in in_whole
+    ]
 
 
 def _shortlist(ranked: list[Weighed]) -> list[Hypothesis]:
-    """None if the best explanation needs no gross fault."""
-    if not any(ranked[0].gross):
+    """It is empty if the best explanation needs no gross fault."""
+    if not any(min(ranked, key=lambda each: each.score).gross):
         return []
     gross = [each for each in ranked if all(each.gross)]
-    close = [each.faults for each in gross if each.score < gross[0].score + _ROUGHNESS]
+    close = [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS]
     return [faults for faults in close if faults][:_SHORTLIST]
 
 
@@ -106,7 +101,9 @@ def _fitted(evidence: Evidence, faults: Hypothesis, found: Estimates) -> tuple[W
     model, setting = found.solution.model, found.solution.fit.setting
     positions = model.given.layout.positions(setting.state)[0]
     placed = (f if f.place is None else f._replace(place=positions[f.anchors[0]]) for f in faults)
-    return evidence.weigh(tuple(placed), evidence.misses(model, setting)[0]), found
+    return evidence.weigh(
+        tuple(placed), setting.state[0], all_misses(evidence.problem, model, setting)[0]
+    ), found
 
 
 def _renumbered(faults: Hypothesis, nodes: Array) -> Hypothesis:
@@ -121,8 +118,14 @@ def _as_modes(best: Estimates, rival: Estimates, excess: float) -> Modes:
     return Modes(0 * nodes, nodes, gaps[nodes], max(excess, 0) * ones, ones, ones == 0)
 
 
-def _named(faults: list[Fault], rivals: list[Hypothesis]) -> tuple[AnchorFault, ...]:
-    """The faults that were mended, and then those that only a rival has."""
+def _alternatives(best: Hypothesis, rival: Hypothesis) -> Hypothesis:
+    """The faults of a rival that could take the place of a fault of the best."""
+    held = {fault[:2] for fault in best}
+    only_adds = held <= {fault[:2] for fault in rival}
+    return () if only_adds else tuple(fault for fault in rival if fault[:2] not in held)
+
+
+def _named(faults: list[Fault], rivals: list[Fault]) -> tuple[AnchorFault, ...]:
     held = [fault[:2] for fault in faults]
-    possible = dict.fromkeys([*held, *(fault[:2] for each in rivals for fault in each)])
+    possible = dict.fromkeys(fault[:2] for fault in faults + rivals)
     return tuple(AnchorFault(*fault, mended=fault in held) for fault in possible)

@@ -6,7 +6,6 @@ The sigmas are integrated out, and the outliers are those that make this least. 
 cost every hypothesis the same.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,9 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.inference.anchors.faults import Fault, Hypothesis, accused, rows_at
 from locmds.models.geometry import wrap
+from locmds.models.odds import AS_GOOD
 from locmds.noise.mixture import Mixture
-from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.model import NoiseModel
 from locmds.noise.variance import deviance
 from locmds.problem.build import likelihood
 from locmds.problem.spread import own_unknowns
@@ -24,13 +24,21 @@ from locmds.problem.spread import own_unknowns
 _FAULT_PRICE = -2 * np.log(0.01)  # one anchor in a hundred has each of the faults
 _UNDERSTATED_PRICE = -2 * np.log(0.1)  # and one stated sigma in ten is too small
 # Walls, delays and antenna patterns mimic a move or an offset of up to about this many sigmas.
-_GROSS, _GROSS_TURN = 5.0, 2.0  # for angles, which no wall delays, it takes fewer
+_GROSS = 5.0
+# A move must change the readings too (RMS, in sigmas): across the plane of its neighbours, a small
+# delay passes for a long way. Angles and signal strengths are too coarse to ask as much of them.
+_CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS = 2.5, 1.0
 
 
 class Weighed(NamedTuple):
     score: float
     faults: Hypothesis
     gross: tuple[bool, ...]  # whether each fault is larger than ordinary errors could make it seem
+
+    @property
+    def rank(self) -> float:
+        """A fault is blamed only beyond doubt: short of that, the hypothesis without it wins."""
+        return self.score + AS_GOOD * len(self.faults)
 
 
 class Evidence:
@@ -45,15 +53,8 @@ class Evidence:
         self.most, self.least = model.most[0], np.where(model.fitted, model.least[0], 1)
         self.unknowns = own_unknowns(self.problem)[~batch.is_anchor].sum()
 
-    def misses(self, model: NoiseModel, setting: Setting) -> Array:
-        """Of every reading (trials, m) under a fit, though the fit may have lacked some."""
-        absent = ~model.present[:, :, None]
-        target = np.where(absent, self.problem.target, model.given.target)
-        core = replace(model, given=replace(model.given, target=target)).core(setting)
-        return core.chords(setting.state) * model.stretch(setting)[:, self.layout.term_of]
-
-    def weigh(self, faults: Hypothesis, misses: Array) -> Weighed:
-        """`misses` (m,) are those of the fit with the faults mended."""
+    def weigh(self, faults: Hypothesis, state: Array, misses: Array) -> Weighed:
+        """The `state` (s,) and the `misses` (m,) are those of the fit with the faults mended."""
         layout, faulty = self.layout, accused(faults, "faulty")
         sound = (self.weight > 0) & ~rows_at(layout.links, faulty)
         unknowns = self.unknowns + layout.dim * len(accused(faults, "moved"))
@@ -66,7 +67,7 @@ class Evidence:
         for node in faulty:
             score += self._on_their_own(self._rows(node), misses)
         score += sum(map(self._price, faults))
-        gross = tuple(self._is_gross(fault, misses, variance) for fault in faults)
+        gross = tuple(self._is_gross(fault, state, misses, variance) for fault in faults)
         return Weighed(float(score), faults, gross)
 
     def _rows(self, *nodes: int) -> Array:
@@ -98,8 +99,7 @@ class Evidence:
             own = rows & (self.layout.term_of == term)
             weight, values = self.weight[own], misses[own]
             if self.layout.angular[own][0]:
-                angles = 2 * np.arcsin(values / 2)
-                values = wrap(angles - np.angle(np.exp(1j * angles).sum()))
+                values = wrap(values - np.angle(np.exp(1j * values).sum()))
             values = values - np.average(values, weights=weight)
             freedom = np.array([len(values) - 1])
             cost = np.maximum(weight @ values**2, freedom * self.least[term])
@@ -115,16 +115,21 @@ class Evidence:
         if fault.cause == "faulty":
             return float(_FAULT_PRICE)
         stiffness, dim = self.problem.row_stiffness[0, self._rows(*fault.anchors)], self.layout.dim
-        return float(_FAULT_PRICE + dim * np.log1p(stiffness.sum() * self.batch.size[0, 0] ** 2 / dim))
+        return float(
+            _FAULT_PRICE + dim * np.log1p(stiffness.sum() * self.batch.size[0, 0] ** 2 / dim)
+        )
 
-    def _is_gross(self, fault: Fault, misses: Array, variance: Array) -> bool:
-        rows, given = self._rows(*fault.anchors), self.batch.known[0, list(fault.anchors)]
+    def _is_gross(self, fault: Fault, state: Array, misses: Array, variance: Array) -> bool:
+        """In any one kind of reading, at the variance that the sound readings show."""
+        layout, nodes, weight = self.layout, list(fault.anchors), self.weight / variance
+        rows, states = self._rows(*nodes), np.stack([state, state])
+        kinds = [rows & (layout.term_of == term) for term in np.unique(layout.term_of[rows])]
         if fault.cause == "faulty":
-            squares = self.weight * misses**2 / _GROSS**2
-        else:
-            move = given[0] - (given[-1] if fault.place is None else fault.place)
-            limit = np.where(self.layout.angular, _GROSS_TURN, _GROSS)
-            squares = self.problem.row_stiffness[0] * (move @ move) / limit**2
-        kinds = self.layout.term_of[rows]
-        ratios = (squares / variance)[rows]
-        return any(np.median(ratios[kinds == kind]) > 1 for kind in np.unique(kinds))
+            return any(np.median((weight * misses**2)[own]) > _GROSS**2 for own in kinds)
+        layout.positions(states)[1, nodes] = self.batch.known[0, nodes]
+        move = np.linalg.norm(np.diff(layout.positions(states)[:, nodes[0]], axis=0))
+        change = np.diff(self.problem.predicted(states), axis=0)[0]
+        change = np.where(layout.angular, wrap(change), change)
+        least = np.where(layout.metric, _CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS)
+        far = ~layout.metric | (weight * move**2 > _GROSS**2)
+        return any(np.mean((far * weight * (change / least) ** 2)[own]) > 1 for own in kinds)

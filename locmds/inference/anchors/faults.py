@@ -8,6 +8,8 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.noise.model import NoiseModel, Setting
+from locmds.problem.problem import Problem
 
 
 class Fault(NamedTuple):
@@ -50,3 +52,11 @@ def mended(batch: Batch, faults: Iterable[Fault]) -> Batch:
                 for kind, r in readings.items()
             }
     return replace(batch, known=known, heading=heading, readings=readings, anchor_sigma=sigma)
+
+
+def all_misses(unmended: Problem, model: NoiseModel, setting: Setting) -> Array:
+    """Each reading (trials, m) less its prediction and the shared errors, even one that the fit
+    has lacked because its anchor is faulty."""
+    target = np.where(model.present[:, :, None], model.given.target, unmended.target)
+    core = replace(model, given=replace(model.given, target=target)).core(setting)
+    return core.residuals(setting.state) * model.stretch(setting)[:, core.layout.term_of]

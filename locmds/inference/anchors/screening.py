@@ -13,7 +13,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.inference.anchors.evidence import Evidence, Weighed
-from locmds.inference.anchors.faults import Fault, mended, rows_at
+from locmds.inference.anchors.faults import Fault, all_misses, mended, rows_at
 from locmds.models.losses import Capped, Cauchy, Huber
 from locmds.noise.fit import settle
 from locmds.noise.model import NoiseModel, Setting
@@ -51,7 +51,7 @@ def screen(evidence: Evidence, suspects: list[int]) -> list[Weighed]:
             if set(change).isdisjoint(chain(*each))
         )
         fresh = [each for each in dict.fromkeys(grown) if each not in weighed]
-    return sorted(chain(*weighed.values()), key=lambda each: each.score)
+    return sorted(chain(*weighed.values()), key=lambda each: each.rank)
 
 
 def _left_out(changes: Changes) -> list[int]:
@@ -70,13 +70,13 @@ def _leaves_a_frame(batch: Batch, changes: Changes) -> bool:
 def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
     """For each set of changes, the hypotheses that it stands for."""
     model, setting = _rough_fit(evidence, sets)
-    as_given, state = evidence.misses(model, setting), setting.state.copy()
+    as_given, state = all_misses(evidence.problem, model, setting), setting.state.copy()
     at = [(trial, node) for trial, changes in enumerate(sets) for node in _left_out(changes)]
     positions = evidence.layout.positions(state)
     if at:
         trial, node = np.array(at).T
         positions[trial, node] = _resect(model.core(setting), state, trial, node)
-    as_moved = evidence.misses(model, setting._replace(state=state))
+    as_moved = all_misses(evidence.problem, model, setting._replace(state=state))
     for k, changes in enumerate(sets):
         choices = [
             (Fault("moved", (node,), positions[k, node]), Fault("faulty", (node,)))
@@ -86,7 +86,7 @@ def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
         for faults in product(*choices):
             faulty = [fault.anchors[0] for fault in faults if fault.cause == "faulty"]
             misses = np.where(rows_at(evidence.layout.links, faulty), as_given[k], as_moved[k])
-            found.append(evidence.weigh((*_swaps(changes), *faults), misses))
+            found.append(evidence.weigh((*_swaps(changes), *faults), state[k], misses))
         yield found
 
 
