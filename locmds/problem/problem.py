@@ -147,7 +147,10 @@ class Problem:
         its square has in the cost."""
         layout = self.layout
         back = self.bounds.way_back(layout.positions(state)) if self.bounds else 0.0
-        return back * layout.free, _WALL * self.row_stiffness[trials].max(axis=1)[:, None, None]
+        free = layout.free
+        if self.prior_weight is not None:  # bounds are on sources, not on surveyed anchors
+            free = free & (layout.positions(self.prior_weight[trials]) == 0)
+        return back * free, _WALL * self.row_stiffness[trials].max(axis=1)[:, None, None]
 
     def propose(
         self, trials: Array, state: Array, damping: Array, newton: Array
