@@ -89,21 +89,23 @@ def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[W
 
 
 def _shortlist(ranked: list[Weighed]) -> list[Hypothesis]:
-    """It is empty if the best explanation needs no gross fault."""
-    if not any(min(ranked, key=lambda each: each.score).gross):
+    """It is empty if the readings are best explained by a small fault, or clearly by none."""
+    best = min(ranked, key=lambda each: each.score)
+    gross = [each for each in ranked if each.faults and all(each.gross)]
+    if not any(best.gross) and (best.faults or all(g.score > best.score + AS_GOOD for g in gross)):
         return []
-    gross = [each for each in ranked if all(each.gross)]
-    close = [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS]
-    return [faults for faults in close if faults][:_SHORTLIST]
+    return [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS][:_SHORTLIST]
 
 
 def _fitted(evidence: Evidence, faults: Hypothesis, found: Estimates) -> tuple[Weighed, Estimates]:
-    model, setting = found.solution.model, found.solution.fit.setting
-    positions = model.given.layout.positions(setting.state)[0]
+    """The hypothesis under the full fit, whose shared errors each pay ln(1 + value² / variance)."""
+    _, model, (setting, assessed), _ = found.solution
+    state, misses = setting.state[0], all_misses(evidence.problem, model, setting)[0]
+    positions = model.given.layout.positions(state)
     placed = (f if f.place is None else f._replace(place=positions[f.anchors[0]]) for f in faults)
-    return evidence.weigh(
-        tuple(placed), setting.state[0], all_misses(evidence.problem, model, setting)[0]
-    ), found
+    weighed = evidence.weigh(tuple(placed), state, misses)
+    price = np.log1p(setting.shared[0] ** 2 / (assessed.shared_moment[0].diagonal() + 1e-300))
+    return weighed._replace(score=weighed.score + price[~model.shared.required].sum()), found
 
 
 def _renumbered(faults: Hypothesis, nodes: Array) -> Hypothesis:

@@ -18,6 +18,7 @@ from locmds.models.losses import Capped, Cauchy, Huber
 from locmds.noise.fit import settle
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.robust import BEST_THIRD, in_sigmas, unbent
+from locmds.noise.variance import robust_factors
 from locmds.problem.build import likelihood
 from locmds.problem.cut_out import cut_out
 from locmds.problem.layout import Layout
@@ -30,6 +31,7 @@ Changes = frozenset[tuple[int, ...]]
 
 _BEAM = 2  # sets of changes that are grown: beside a second fault, the first may not rank first
 _STEPS = 20
+_HELD = 1e6  # times the stiffest reading
 
 
 def screen(evidence: Evidence, suspects: list[int]) -> list[Weighed]:
@@ -70,13 +72,11 @@ def _leaves_a_frame(batch: Batch, changes: Changes) -> bool:
 def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
     """For each set of changes, the hypotheses that it stands for."""
     model, setting = _rough_fit(evidence, sets)
-    as_given, state = all_misses(evidence.problem, model, setting), setting.state.copy()
-    at = [(trial, node) for trial, changes in enumerate(sets) for node in _left_out(changes)]
-    positions = evidence.layout.positions(state)
-    if at:
-        trial, node = np.array(at).T
-        positions[trial, node] = _resect(model.core(setting), state, trial, node)
+    as_given, state = all_misses(evidence.problem, model, setting), setting.state
+    if at := [(trial, node) for trial, changes in enumerate(sets) for node in _left_out(changes)]:
+        state = _with_anchors_free(model.core(setting), state, *np.array(at).T)
     as_moved = all_misses(evidence.problem, model, setting._replace(state=state))
+    positions = evidence.layout.positions(state)
     for k, changes in enumerate(sets):
         choices = [
             (Fault("moved", (node,), positions[k, node]), Fault("faulty", (node,)))
@@ -115,16 +115,30 @@ def _rough_fit(evidence: Evidence, sets: list[Changes]) -> tuple[NoiseModel, Set
     state = unbent(core, setting.state, model.fitted)
     capped = replace(in_sigmas(core, state, model.fitted, quantile=BEST_THIRD), loss=Capped())
     state = minimise(capped, state, _STEPS).state
-    return replace(model, given=given), setting._replace(state=state)
+    factors = setting.factors * np.where(model.fitted, robust_factors(core, state), 1)
+    return replace(model, given=given), setting._replace(state=state, factors=factors)
+
+
+def _with_anchors_free(problem: Problem, state: Array, trials: Array, nodes: Array) -> Array:
+    """The state in which each listed anchor has moved to suit its readings, in its own trial."""
+    layout, free, state = problem.layout, problem.layout.free.copy(), state.copy()
+    free[nodes] = True
+    loose = replace(problem, layout=Layout(layout.terms, free, layout.free_offsets, len(state)))
+    layout.positions(state)[trials, nodes] = _resect(
+        replace(loose, bounds=None), state, trials, nodes
+    )
+    # One layout serves all trials, so a prior holds the anchors that only other trials free.
+    held = np.zeros(state.shape)
+    layout.positions(held)[:, nodes] = _HELD * problem.row_stiffness.max(axis=1)[:, None, None]
+    layout.positions(held)[trials, nodes] = problem.size[trials] ** -2
+    loose = replace(loose.with_prior(state, held), loss=Cauchy())
+    return minimise(loose, state, _STEPS).state
 
 
 def _resect(problem: Problem, state: Array, trials: Array, nodes: Array) -> Array:
     """Where its own readings put each anchor (nodes, d), with its neighbours held."""
     layout, places = problem.layout, np.empty((len(nodes), problem.layout.dim))
-    free = layout.free.copy()
-    free[nodes] = True
-    loose = replace(problem, layout=Layout(layout.terms, free, layout.free_offsets, 1), bounds=None)
-    for alone in cut_out(loose, state, trials, nodes, 2 * layout.dim + 2):
+    for alone in cut_out(problem, state, trials, nodes, 2 * layout.dim + 2):
         given = alone.position(alone.state)
         starts, count = np.stack([given, *scattered_starts(alone)], axis=1), len(given)
         copies = alone.take(np.repeat(np.arange(count), starts.shape[1]))

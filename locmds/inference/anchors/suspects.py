@@ -4,22 +4,26 @@ the whole fit as bad as a swap makes it?"""
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, chdtrc
+from scipy.special import bdtrc, betainc
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.inference.pulls import pulls
+from locmds.models.kinds import KINDS
 from locmds.noise.fit import Fit, left_out
 from locmds.noise.model import SET_ASIDE, NoiseModel
 from locmds.numerics import trees
 
-_FALSE_ALARM = 1e-3  # the chance that a sound trial is looked at closely, which costs only time
+# The chance that a sound trial is looked at closely. That costs only time, but as much as a thousand
+# clean trials, or ten that have outliers or shared errors.
+_FALSE_ALARM, _FALSE_ALARM_IF_SPOILED = 1e-5, 3e-3
 _STRAINED = 3.0  # standard deviations of chi-square, below which stated sigmas explain everything
 _CLIP = 3.0  # sigmas: so that a few blocked links cannot accuse their anchor
 _USUALLY_ASIDE, _USUAL_WEIGHT = 0.05, 10  # a share, which counts as so many readings
 _RIDGE = 1e-6  # of the information: a direction that no reading sees adds nothing to the score
 # A wide miss, as a share of a link or in radians, and the share of them that is a bad fit.
 _WIDE_LENGTH, _WIDE_ANGLE, _MANY = 0.15, 0.3, 0.25
+_ODD_SCALE = 0.08  # more than clocks or the weather stretch a length
 
 
 class Suspicion(NamedTuple):
@@ -31,9 +35,7 @@ class Suspicion(NamedTuple):
 def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> Suspicion:
     """Of all anchors but the `spared`. With no source to find, a closer look is always due."""
     found = Suspicion(np.zeros(batch.trials, bool), np.full(batch.known.shape[:2], np.inf))
-    cost, freedom = fit.assessment.summary.cost, fit.assessment.summary.freedom
-    strained = cost > freedom + _STRAINED * np.sqrt(2 * freedom)
-    trials = np.flatnonzero(strained | fit.setting.corrected)
+    trials = np.flatnonzero(_strained(fit) | fit.setting.corrected)
     anchors = np.setdiff1d(np.flatnonzero(batch.is_anchor), spared)
     if not len(trials) or len(anchors) <= batch.dim:
         return found
@@ -49,14 +51,17 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
         _pulled(model, fit, anchors, misses, sigma), _set_aside(model, fit, anchors, readings)
     )
     chance = np.where(tested, chance, np.inf)
-    singled_out = chance.min(axis=1) * 2 * np.maximum(tested.sum(axis=1), 1) < _FALSE_ALARM
-    due = singled_out | _fits_badly(batch, model, misses, variance) | batch.is_anchor.all()
+    spoiled = fit.setting.robust | fit.setting.shared[:, ~model.shared.required].any(axis=1)
+    alarm = np.where(spoiled, _FALSE_ALARM_IF_SPOILED, _FALSE_ALARM)
+    due = chance.min(axis=1) * tested.sum(axis=1).clip(1) < alarm
+    due |= _fits_badly(batch, model, fit, misses, variance) | batch.is_anchor.all()
     found.chance[np.ix_(trials, anchors)], found.doubtful[trials] = chance, due & tested.any(axis=1)
     return found
 
 
 def _pulled(model: NoiseModel, fit: Fit, anchors: Array, misses: Array, sigma: Array) -> Array:
-    """The score test of a move: g'I⁻¹g is chi-square with a degree of freedom for each axis."""
+    """The score test of a move: the share g'I⁻¹g / v of the v spare readings' cost that it would
+    take away has the law Beta(d / 2, (v - d) / 2)."""
     layout = model.given.layout
     count = np.maximum(layout.sum_by_term(model.present), 1)
     scores = np.clip(misses / sigma, -_CLIP, _CLIP)
@@ -67,7 +72,9 @@ def _pulled(model: NoiseModel, fit: Fit, anchors: Array, misses: Array, sigma: A
     ridge = _RIDGE * np.einsum("tnaa->tn", information) + 1e-300
     information += ridge[:, :, None, None] * np.eye(layout.dim)
     gain = np.vecdot(pull, np.linalg.solve(information, pull[..., None])[..., 0])
-    return np.asarray(chdtrc(layout.dim, gain))
+    spare = np.maximum(fit.assessment.summary.freedom[:, None], layout.dim + 1)
+    left = np.clip(1 - gain / spare, 1 / spare**2, 1)  # I is approximate, and so may overshoot
+    return np.asarray(betainc((spare - layout.dim) / 2, layout.dim / 2, left))
 
 
 def _set_aside(model: NoiseModel, fit: Fit, anchors: Array, readings: Array) -> Array:
@@ -81,11 +88,22 @@ def _set_aside(model: NoiseModel, fit: Fit, anchors: Array, readings: Array) -> 
     return np.asarray(bdtrc(own - 1, readings.astype(int), share))
 
 
-def _fits_badly(batch: Batch, model: NoiseModel, misses: Array, variance: Array) -> Array:
+def _fits_badly(batch: Batch, model: NoiseModel, fit: Fit, misses: Array, variance: Array) -> Array:
     """(trials,). A swap can bend a site so far that its misses fall on every anchor alike."""
     layout = model.given.layout
     judged = model.present & batch.is_anchor[layout.links].any(axis=1)
     judged &= layout.metric | layout.angular  # signal strengths always miss widely
     wide = np.abs(misses) > np.where(layout.angular, _WIDE_ANGLE, _WIDE_LENGTH * model.given.size)
     wide &= model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance)
-    return np.asarray((wide & judged).sum(axis=1) > _MANY * judged.sum(axis=1))
+    bad: Array = (wide & judged).sum(axis=1) > _MANY * judged.sum(axis=1)
+    lengths = [KINDS[kind].model.metric for kind in batch.readings]
+    bad |= (np.abs(model.stretch(fit.setting)[:, lengths] - 1) > _ODD_SCALE).any(axis=1)
+    if list(batch.readings) == ["rss"]:
+        bad |= _strained(fit)
+    return bad
+
+
+def _strained(fit: Fit) -> Array:
+    """Whether each trial (trials,) costs more than its sigmas allow."""
+    cost, freedom = fit.assessment.summary.cost, fit.assessment.summary.freedom
+    return np.asarray(cost > freedom + _STRAINED * np.sqrt(2 * freedom))
