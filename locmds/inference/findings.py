@@ -9,16 +9,13 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.convert import Conversion
 from locmds.core.estimate import AnchorFault, Estimate, Status
-from locmds.core.network import Network
 from locmds.errors import listed
-from locmds.inference.anchors.faults import all_misses
 from locmds.inference.verdicts import Solution
-from locmds.models.geometry import wrap
 from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
 from locmds.noise.variance import SOME_FREEDOM
-from locmds.problem.build import likelihood, path_loss_guess, spans
+from locmds.problem.build import path_loss_guess, spans
 from locmds.problem.spread import spare_rows
 
 _STATUS_MEANINGS = {
@@ -62,42 +59,6 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
         if batch.path_loss.exponent is None:
             found["rss exponent"] = exponent * stretch[term]
     return {name: float(value) for name, value in found.items()}
-
-
-def misses_of(batch: Batch, solution: Solution) -> Array:
-    """Each reading (m,) of the batch as it was given, less its prediction and the shared errors."""
-    model = solution.model
-    unmended = model.given if model.present.all() else likelihood(batch)
-    return np.asarray(all_misses(unmended, model, solution.fit.setting)[0])
-
-
-def residual_table(
-    network: Network, conversion: Conversion, solution: Solution, misses: Array
-) -> dict[str, Array]:
-    """A row per reading, with its share of the `misses`."""
-    model, setting, pieces = solution.model, solution.fit.setting, []
-    batch, rows_of = conversion.batch, spans(solution.batch)
-    full_trust = np.where(model.present, model.core(setting).weight, 1)
-    trusts = (model.problem(setting).weight / full_trust)[0]
-    for kind, (rows, pool, kept) in conversion.origins.items():
-        if kind not in rows_of:  # the solver did not use this kind
-            continue
-        miss, trust, readings = misses[rows_of[kind]], trusts[rows_of[kind]], batch.readings[kind]
-        if kind == "rss":
-            miss = -miss * per_neper(path_loss_guess(batch)[1])
-        elif readings.clock is not None:
-            miss = miss - miss[-readings.clock.max() - 1 :][readings.clock]
-        value = network.readings[kind][rows]
-        residual = value - readings.value[0, pool] + miss[pool]
-        residual = wrap(residual) if KINDS[kind].model.angular else residual
-        pieces.append((rows, np.full(len(rows), kind, object), value, residual, trust[pool] * kept))
-    link, kinds, value, residual, weight = map(np.concatenate, zip(*pieces, strict=True))
-    order = np.argsort(link, kind="stable")
-    names = np.fromiter(network.ids, object)[network.links[link]]
-    table = {} if network.epoch is None else {"epoch": np.fromiter(network.epoch, object)[link]}
-    table |= {"link": link, "from": names[:, 0], "to": names[:, 1], "kind": kinds}
-    table |= {"reading": value, "residual": residual, "weight": weight}
-    return {name: column[order] for name, column in table.items()}
 
 
 def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> list[str]:

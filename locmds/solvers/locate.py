@@ -9,14 +9,10 @@ from locmds.core.convert import to_batch
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
-from locmds.inference.findings import (
-    findings,
-    fitted_noise,
-    misses_of,
-    residual_table,
-    wrong_anchors,
-)
+from locmds.inference.devices import device_table
+from locmds.inference.findings import findings, fitted_noise, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
+from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.verdicts import condemned, judged_by
 from locmds.problem.build import heading_nodes
 from locmds.solvers.base import Solver
@@ -54,7 +50,7 @@ def _solve(network: Network, method: Solver) -> Estimate:
         found = condemned(batch, found)
     if likeliest is not method:
         found = judged_by(found, batch, method.estimate(batch))
-    misses = misses_of(batch, found.solution)
+    residuals = Residuals.of(batch, found.solution)
     estimate = Estimate(
         ids=list(batch.ids),
         positions=found.positions[0],
@@ -65,7 +61,8 @@ def _solve(network: Network, method: Solver) -> Estimate:
         heading_sd=np.sqrt(found.heading_variance[0]),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
         epochs=conversion.epochs,
-        residuals=residual_table(network, conversion, found.solution, misses),
+        residuals=residual_table(network, conversion, residuals),
+        devices=device_table(network.ids, conversion, found.solution, residuals),
         noise=fitted_noise(found.solution),
         faults=() if mistaken else found.faults,
     )

@@ -69,6 +69,14 @@ def _leaves_a_frame(batch: Batch, changes: Changes) -> bool:
     return bool(2 * len(_left_out(changes)) < batch.is_anchor.sum())
 
 
+def _changed(batch: Batch, changes: Changes) -> Batch:
+    """Anchors stay in for the first fit if the others would leave every node a mirror image."""
+    faults, left_out = _swaps(changes), _left_out(changes)
+    if batch.is_anchor.sum() - len(left_out) > batch.dim:
+        faults.append(Fault("faulty", tuple(left_out)))
+    return mended(batch, faults)
+
+
 def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
     """For each set of changes, the hypotheses that it stands for."""
     model, setting = _rough_fit(evidence, sets)
@@ -92,10 +100,7 @@ def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
 
 def _rough_fit(evidence: Evidence, sets: list[Changes]) -> tuple[NoiseModel, Setting]:
     """A trial for each set, fitted so that outliers do not bend it. The model has all readings."""
-    each = [
-        mended(evidence.batch, [*_swaps(changes), Fault("faulty", tuple(_left_out(changes)))])
-        for changes in sets
-    ]
+    each = [_changed(evidence.batch, changes) for changes in sets]
     whole = replace(
         evidence.batch.take(np.zeros(len(sets), int)),
         known=np.concatenate([one.known for one in each]),

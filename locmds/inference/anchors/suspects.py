@@ -23,6 +23,7 @@ _USUALLY_ASIDE, _USUAL_WEIGHT = 0.05, 10  # a share, which counts as so many rea
 _RIDGE = 1e-6  # of the information: a direction that no reading sees adds nothing to the score
 # A wide miss, as a share of a link or in radians, and the share of them that is a bad fit.
 _WIDE_LENGTH, _WIDE_ANGLE, _MANY = 0.15, 0.3, 0.25
+_MANY_SHORT = 0.06  # it takes fewer ranges that are short, since no blocked link is
 _ODD_SCALE = 0.08  # more than clocks or the weather stretch a length
 
 
@@ -95,7 +96,11 @@ def _fits_badly(batch: Batch, model: NoiseModel, fit: Fit, misses: Array, varian
     judged &= layout.metric | layout.angular  # signal strengths always miss widely
     wide = np.abs(misses) > np.where(layout.angular, _WIDE_ANGLE, _WIDE_LENGTH * model.given.size)
     wide &= model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance)
-    bad: Array = (wide & judged).sum(axis=1) > _MANY * judged.sum(axis=1)
+    short = wide & (misses < 0) & model.can_be_late[layout.term_of]
+    total = judged.sum(axis=1)
+    bad: Array = (wide & judged).sum(axis=1) > _MANY * total
+    bad |= (short & judged).sum(axis=1) > _MANY_SHORT * total
+    bad &= fit.setting.robust
     lengths = [KINDS[kind].model.metric for kind in batch.readings]
     bad |= (np.abs(model.stretch(fit.setting)[:, lengths] - 1) > _ODD_SCALE).any(axis=1)
     if list(batch.readings) == ["rss"]:
