@@ -10,11 +10,12 @@ import numpy as np
 
 from locmds.arrays import Array, kernel
 from locmds.models.odds import AS_GOOD
+from locmds.numerics.growth import LONGER_LINKS, SAMPLED_LINKS
 from locmds.problem.problem import Problem
 
 _MOST_NEIGHBOURS = 40  # that are looked at
-_SAMPLED_LINKS, _SAMPLED_NODES = 5000, 500
-_LONGER_LINKS = 0.15  # the share that exceed the reach, which noise and folds cannot inflate
+_SAMPLED_NODES = 500  # enough to tell whether crowding is usual
+_RIM = 0.25  # of the reach: a stranger counts fully once it is this far inside
 _CROWDED = 0.7  # strangers: nearly one that is well within the reach
 # If more than this share and number of the nodes are crowded, links go missing for other causes.
 _USUAL_SHARE, _USUAL_NUMBER = 0.4, 5
@@ -30,10 +31,10 @@ class Spacing(NamedTuple):
         if not may_fold:
             return cls(np.zeros(len(state)))
         layout = problem.layout
-        rows = np.flatnonzero(layout.ranging)[:: 1 + len(layout.links) // _SAMPLED_LINKS]
+        rows = np.flatnonzero(layout.ranging)[:: 1 + len(layout.links) // SAMPLED_LINKS]
         present = problem.weight[:, rows] > 0
         lengths = np.sort(problem.lengths(state)[:, rows] * present)
-        longer = (_LONGER_LINKS * present.sum(axis=1)).astype(int)
+        longer = (LONGER_LINKS * present.sum(axis=1)).astype(int)
         reach = lengths[np.arange(len(state)), -1 - longer]
         sample = np.arange(layout.nodes) % (1 + layout.nodes // _SAMPLED_NODES) == 0
         crowded = cls(reach).crowded(problem, state, sample).sum(axis=1)
@@ -90,7 +91,7 @@ def _count_strangers(
     found: Array,
 ) -> None:
     """Before and after each group moves on its own. A stranger is two links away, by way of a
-    source, and counts fully from three quarters of the reach inward."""
+    source."""
     visit = -1
     for trial in range(len(weight)):
         for node in range(len(seen) if reach[trial] > 0 else 0):
@@ -120,5 +121,5 @@ def _count_strangers(
                             )
                             square += gap * gap
                         if square < reach[trial] ** 2:
-                            depth = 4 * (1 - np.sqrt(square) / reach[trial])
+                            depth = (1 - np.sqrt(square) / reach[trial]) / _RIM
                             found[when, trial, node] += min(depth, 1.0) ** 2

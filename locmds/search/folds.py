@@ -1,133 +1,105 @@
-"""Find where a sparse network is folded over itself, and lay those regions out anew.
-
-A fold shows as residuals that cluster, or as nodes that crowd without hearing each other.
-"""
+"""Propose new layouts for the regions where a sparse network is folded over itself."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.models.losses import Capped
 from locmds.models.odds import AS_GOOD
-from locmds.noise.variance import robust_factors
-from locmds.numerics.graphs import widen
-from locmds.numerics.growth import Graph, grow
+from locmds.numerics.graphs import groups_of, widen
 from locmds.search.loop import Proposal, Search
 from locmds.search.mirrors import mirrors
-from locmds.search.modes import MOVED
+from locmds.search.suspects import Site
 from locmds.starts.limbs import limbs
-from locmds.starts.sparse import bent_onto, range_graphs
+from locmds.starts.sparse import bent_onto
 
+_ROUNDS = 4  # a flipped limb may need mending in its turn
+_HOPS = (0, 1, 2, 0, 1, 3)  # around the suspects, that are regrown with them, attempt by attempt
+_ATTEMPTS = 14  # in all; a spot is given up once each of `_HOPS` has failed there
+_EVEN_ATTEMPTS, _RAGGED = 2, 0.4  # after these, this share of the next ring is regrown too
+_GROSS = 0.1  # the share of suspects at which the fault is no longer a local one
+_CORES = 4  # the largest sound regions, from each of which all the rest is then grown
 _NECKS = (0.15, 0.3)  # widths to look for, in typical links
+_WIDEST_HINGE = 0.6  # of a typical link: the distance of a limb's neighbours from its mirror
+_STRAINED_NECK = 3  # suspects, since noise alone makes one or two
+# Anchors are few if they are at most so many or this share. Among more, none can drag a limb.
+_FEW_ANCHORS, _FEW_ANCHORS_SHARE = 12, 0.03
+_ELSEWHERE = 0.3  # of a typical link: an anchor that is grown this far off is on another side
 
 
 def mend_folds(search: Search) -> Iterator[Proposal]:
-    graphs, dim = range_graphs(search.batch)
-    for trial, graph in enumerate(graphs):
-        if len(graph.lengths):
-            yield from _Repair(search, trial).run(graph, 2 if search.batch.surface else dim)
+    for site in Site.each(search):
+        yield from mend(site)
 
 
-class _Repair:
-    """Proposes new layouts for one trial, and watches what becomes of them."""
-
-    def __init__(self, search: Search, trial: int) -> None:
-        self.search, self.trial, self.one = search, trial, np.array([trial])
-        self.problem, self.spacing = search.problem.take(self.one), search.spacing.take(self.one)
-        self.layout, self.is_anchor = search.layout, search.batch.is_anchor
-        self.size, problem = float(self.problem.size[0, 0]), self.problem
-        term = list(search.batch.readings).index("range")
-        level = min(float(robust_factors(problem, self.state)[0, term]), 4.0)
-        rows = self.layout.count_at_nodes(problem.weight > 0)[0]
-        self.most_cost = level * (rows + 3 * np.sqrt(2 * rows))
-        if isinstance(problem.loss, Capped):  # the usual share of outliers is no sign of a fold
-            cap = problem.loss.width
-            usual = rows * (problem.costs(self.state) > 0.75 * cap).sum() / (rows.sum() / 2)
-            self.most_cost += cap * (usual + np.sqrt(usual))
-        self.suspect = self.crowded = np.zeros(self.layout.nodes, bool)
-        self.stale = np.ones(self.layout.nodes, bool)  # whose surroundings have changed since
-
-    @property
-    def state(self) -> Array:
-        return np.asarray(self.search.state[self.one])
-
-    @property
-    def here(self) -> Array:
-        return np.asarray(self.layout.positions(self.state)[0])
-
-    def run(self, graph: Graph, dim: int) -> Iterator[Proposal]:
-        for _ in range(4):
-            yield from self._regrow(graph, dim)
-            gain = 0.0
-            for start in self._flips(graph, dim):
-                yield from self._try(start, True)
-                gain = max(gain, self.search.gain[self.trial].max())
-            if gain < AS_GOOD:
-                break
-
-    def _regrow(self, graph: Graph, dim: int) -> Iterator[Proposal]:
-        links, source, rng = graph.links, ~self.is_anchor, np.random.default_rng(0)
-        between, tries = links[source[links].all(axis=1)], np.zeros(len(source), int)
-        for attempt in range(14):
-            suspect = self._suspects(source & (tries < 6))
-            if not suspect.any():
-                break
-            tries += widen(between, suspect, 1)
-            removed = widen(between, suspect, (0, 1, 2, 0, 1, 3)[attempt % 6])
-            if attempt > 1:  # a different front, and so a different order, each time
-                removed |= widen(between, removed, 1) & (rng.random(len(source)) < 0.4)
-            yield from self._try(_grown(graph, self.here, removed, dim))
-            tries[self.search.gain[self.trial] > AS_GOOD] = 0
-
-    def _flips(self, graph: Graph, dim: int) -> Iterator[Array]:
-        """Changes that no repair on the spot would make, since they move a whole limb."""
-        links, plan = graph.links, np.ascontiguousarray(self.here[:, :dim])
-        found = [part for width in _NECKS for part in limbs(graph, plan, width * self.size)]
-        for part in {part.tobytes(): part for part in found}.values():
-            moving = part & ~self.is_anchor
-            plane = mirrors(self.problem, self.state, moving[None] - 1)
-            if moving.any() and plane.thickness < plane.pull * (0.6 * self.size) ** 2:
-                flipped = plane.reflect(np.zeros(1, int), np.zeros(1, int), self.here)
-                flipped = np.where(moving[:, None] & self.layout.free, flipped, self.here)
-                yield flipped
-                neck = widen(links, part, 1) & widen(links, ~part, 1)
-                for hops in (0, 1):  # a strained neck may hold nodes that belong to the other side
-                    if self._suspects(neck).sum() > 2:
-                        yield _grown(
-                            graph, flipped, widen(links, neck, hops) & ~self.is_anchor, dim
-                        )
-        if self.is_anchor.mean() > 0.03 and self.is_anchor.sum() > 12:
-            return
-        # A lone anchor on the wrong side of its neighbours has dragged a limb along.
-        for anchor in np.flatnonzero(self.is_anchor)[:12]:
-            lone = np.arange(len(self.is_anchor)) == anchor
-            for hops in (0, 1, 2):
-                if not self._suspects(widen(links, lone, 2)).any():
-                    break
-                grown = _grown(graph, self.here, widen(links, lone, hops), dim)
-                if np.linalg.norm(grown[anchor] - self.here[anchor]) > 0.3 * self.size:
-                    known = np.where(self.is_anchor[:, None], self.here, np.nan)
-                    yield np.where(self.layout.free, bent_onto(grown, known), self.here)
-
-    def _suspects(self, chosen: Array) -> Array:
-        """The chosen nodes whose residuals stand out, or that are crowded."""
-        if self.stale.any():
-            costs = self.layout.count_at_nodes(self.problem.costs(self.state))[0]
-            crowded = self.spacing.crowded(self.problem, self.state, self.stale)[0]
-            self.crowded = np.where(self.stale, crowded, self.crowded)
-            self.suspect, self.stale[:] = self.crowded | (costs > self.most_cost), False
-        return np.asarray(chosen & self.suspect)
-
-    def _try(self, positions: Array, whole: bool = False) -> Iterator[Proposal]:
-        before = self.here
-        yield Proposal(self.one, positions[None], whole)
-        moved = np.linalg.norm(self.here - before, axis=1) > MOVED * self.size
-        self.stale |= widen(self.layout.links, moved, 2)
+def mend(site: Site) -> Iterator[Proposal]:
+    for _ in range(_ROUNDS):
+        yield from _regrow_suspects(site)
+        gain = 0.0
+        for layouts in (_from_cores, _flipped_limbs, _around_lone_anchors):
+            for positions in layouts(site):
+                yield from site.propose(positions, whole=True)
+                gain = max(gain, site.gain.max())
+        if gain < AS_GOOD:
+            break
 
 
-def _grown(graph: Graph, positions: Array, removed: Array, dim: int) -> Array:
-    positions = positions.copy()
-    grown = grow(graph, np.where(removed[:, None], np.nan, positions[:, :dim]), ~removed, 0.5)
-    np.copyto(positions[:, :dim], grown, where=~np.isnan(grown))
-    return positions
+def _regrow_suspects(site: Site) -> Iterator[Proposal]:
+    source, rng = ~site.is_anchor, np.random.default_rng(0)
+    between, tries = site.links[source[site.links].all(axis=1)], np.zeros(len(source), int)
+    for attempt in range(_ATTEMPTS):
+        suspect = site.suspects & source & (tries < len(_HOPS))
+        if not suspect.any():
+            break
+        tries += widen(between, suspect, 1)
+        removed = widen(between, suspect, _HOPS[attempt % len(_HOPS)])
+        if attempt >= _EVEN_ATTEMPTS:  # a different front, and so a different order, each time
+            removed |= widen(between, removed, 1) & (rng.random(len(source)) < _RAGGED)
+        yield from site.propose(site.regrown(site.here, removed))
+        tries[site.gain > AS_GOOD] = 0
+
+
+def _from_cores(site: Site) -> Iterator[Array]:
+    """Regions may each be sound and yet be twisted against each other, as on a pipe."""
+    here, group = site.here, groups_of(site.links, ~site.suspects)
+    for label in np.argsort(-np.bincount(group + 1)[1:])[:_CORES]:
+        if site.suspects.mean() > _GROSS:
+            yield site.regrown(here, (group != label) & ~site.is_anchor)
+
+
+def _flipped_limbs(site: Site) -> Iterator[Array]:
+    """No repair on the spot would move a whole limb."""
+    plan, first = np.ascontiguousarray(site.here[:, : site.axes]), np.zeros(1, int)
+    found = [
+        limb for neck in _NECKS for limb in limbs(site.graph, plan, neck * site.size, site.dim)
+    ]
+    for limb in {limb.tobytes(): limb for limb in found}.values():
+        moving = limb & ~site.is_anchor
+        plane = mirrors(site.problem, site.state, moving[None] - 1)
+        if moving.any() and plane.thickness < plane.pull * (_WIDEST_HINGE * site.size) ** 2:
+            flipped = np.where(moving[:, None], plane.reflect(first, first, site.here), site.here)
+            yield flipped
+            yield from _with_neck_regrown(site, flipped, limb)
+
+
+def _with_neck_regrown(site: Site, flipped: Array, limb: Array) -> Iterator[Array]:
+    """A strained neck may hold nodes that belong to the other side."""
+    neck = widen(site.links, limb, 1) & widen(site.links, ~limb, 1)
+    for hops in (0, 1):
+        if (site.suspects & neck).sum() >= _STRAINED_NECK:
+            yield site.regrown(flipped, widen(site.links, neck, hops) & ~site.is_anchor)
+
+
+def _around_lone_anchors(site: Site) -> Iterator[Array]:
+    """An anchor on the wrong side of its neighbours has dragged a limb along. It is grown as if it
+    were a source, and the layout is then bent to bring it back."""
+    is_anchor = site.is_anchor
+    if is_anchor.mean() > _FEW_ANCHORS_SHARE and is_anchor.sum() > _FEW_ANCHORS:
+        return
+    for anchor in np.flatnonzero(is_anchor)[:_FEW_ANCHORS]:
+        near = np.arange(len(is_anchor)) == anchor
+        for hops in range(3):
+            grown = site.regrown(site.here, near)
+            if np.linalg.norm(grown[anchor] - site.here[anchor]) > _ELSEWHERE * site.size:
+                yield bent_onto(grown, np.where(is_anchor[:, None], site.here, np.nan))
+            near = widen(site.links, near, 1)

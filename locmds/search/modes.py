@@ -29,7 +29,8 @@ class Modes(NamedTuple):
 
 
 class Rivals(NamedTuple):
-    """For each node, the farthest other minimum that is about as good, or else the best."""
+    """For each node, the other minimum that would add most to its squared error, among those that
+    are about as good, or else the best."""
 
     position: Array  # (trials, n, d)
     excess: Array  # (trials, n): its cost less that of the state; infinite if there is none
@@ -40,7 +41,7 @@ class Rivals(NamedTuple):
 
     def offer(self, trials: Array, nodes: Array, here: Array, there: Array, excess: Array) -> None:
         held = self.excess[trials, nodes]
-        new, old = (np.linalg.norm(p - here, axis=1) for p in (there, self.position[trials, nodes]))
+        new, old = _risk(there - here, excess), _risk(self.position[trials, nodes] - here, held)
         better = np.where(np.maximum(excess, held) < AS_GOOD, new > old, excess < held)
         trials, nodes = trials[better], nodes[better]
         self.position[trials, nodes], self.excess[trials, nodes] = there[better], excess[better]
@@ -65,3 +66,9 @@ class Rivals(NamedTuple):
     def as_modes(self, here: Array) -> Modes:
         at = np.nonzero(self.excess < AS_GOOD)
         return Modes(*at, self.position[at] - here[at], self.excess[at], np.ones(len(at[0])))
+
+
+def _risk(gap: Array, excess: Array) -> Array:
+    """The squared gap to a rival, times the chance that the rival is right."""
+    odds = np.exp(-np.abs(excess) / 2)
+    return np.asarray(np.vecdot(gap, gap) * odds / (1 + odds))

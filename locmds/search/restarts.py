@@ -14,11 +14,10 @@ from locmds.problem.build import as_ranges, likelihood, state_of
 from locmds.problem.minimise import minimise, with_best_offsets
 from locmds.problem.problem import Problem
 from locmds.problem.spread import spare_rows
-from locmds.search.folds import mend_folds
-from locmds.search.loop import LARGE, search
+from locmds.search.loop import LARGE
 from locmds.starts.simple import amid_the_anchors, flattened, from_bearings, range_map
 from locmds.starts.sparse import sparse_map
-from locmds.starts.surfaces import by_candidates, through_plane
+from locmds.starts.surfaces import by_candidates, through_plane, through_space
 from locmds.starts.traits import traits_of
 
 Start = Callable[[Batch], Array]
@@ -28,24 +27,25 @@ _CONFIRMED = 2  # other starts that must reach a minimum before it is believed d
 _ABSURD, _CUT_DOWN = 20, 3  # typical links; times the upper quartile of the ranges
 _SMALL, _SMALL_ON_A_SURFACE = 100, 60  # sources that classical MDS can map despite gaps
 _ATTEMPTS, _ATTEMPTS_IF_HUGE, _ATTEMPTS_ON_A_SURFACE, _HUGE = 6, 2, 8, 2000
+_CANDIDATES_IF_LEVEL = 2  # the attempt at which a surface that seems level is searched all over
 _MEAN_OVER_MEDIAN = 3.3  # of the rows' costs: 2.2 for Gaussian noise, and more with a large fold
 _SMALL_FOLDS = 1.02  # of the expected cost: such folds are mended later, where they lie
 _SLOW_SLACK = 4  # standard deviations of chi-square, where another start would take long
 
 
 def first_minimum(batch: Batch, problem: Problem, restarts: bool = True) -> Minimum:
-    batch = _for_starts(batch)
-    linear, (first, *others) = from_bearings(batch), _starts(batch)
+    batch = for_starts(batch)
+    linear, (first, *others) = from_bearings(batch), starts_for(batch)
     unreached = np.isnan(linear).any(axis=(1, 2))
     mapped, trials = linear.copy(), np.flatnonzero(unreached)
     if len(trials):
         mapped[trials] = first(batch if unreached.all() else batch.take(trials))
-    best = _descend(batch, problem, mapped)
+    best = descend(batch, problem, mapped)
 
     def retry(trials: Array, positions: Array) -> Array:
         """Returns how the cost from there differs, as a share of the one before."""
         before = trees.take(best, trials)
-        other = _descend(batch.take(trials), problem.take(trials), positions)
+        other = descend(batch.take(trials), problem.take(trials), positions)
         trees.put(best, trials, lower(problem, before, other))
         return np.asarray((other.cost.sum(axis=1) + 1e-6) / (before.cost.sum(axis=1) + 1e-6) - 1)
 
@@ -76,11 +76,11 @@ def lower(problem: Problem, first: Minimum, second: Minimum) -> Minimum:
     )
 
 
-def _descend(batch: Batch, problem: Problem, positions: Array) -> Minimum:
+def descend(batch: Batch, problem: Problem, positions: Array) -> Minimum:
     return minimise(problem, with_best_offsets(problem, state_of(problem, batch, positions)))
 
 
-def _for_starts(batch: Batch) -> Batch:
+def for_starts(batch: Batch) -> Batch:
     """The batch with ranges from RSS if need be, and with absurd ranges cut down to size."""
     batch = as_ranges(batch)
     ranges = batch.readings.get("range")
@@ -92,7 +92,8 @@ def _for_starts(batch: Batch) -> Batch:
     return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
 
 
-def _starts(batch: Batch) -> Iterator[Start]:
+def starts_for(batch: Batch) -> Iterator[Start]:
+    """The likeliest first."""
     if "range" not in batch.readings:
         yield amid_the_anchors
         return
@@ -101,14 +102,14 @@ def _starts(batch: Batch) -> Iterator[Start]:
     if surface := batch.surface:
         skipped = int(sources <= _SMALL_ON_A_SURFACE or not sparse)
         for attempt in range(_ATTEMPTS_ON_A_SURFACE):
-            if traits.curved or attempt == 2:
-                yield partial(by_candidates, surface=surface, attempt=attempt)
             start = (
                 partial(sparse_map, attempt=attempt - skipped) if attempt >= skipped else range_map
             )
-            # Folds are mended in the plane where that would take too long on the surface.
-            solve = partial(_planar, start=start, repair=batch.geodesic and not traits.curved)
-            yield partial(through_plane, surface=surface, solve=solve)
+            if traits.curved or attempt == _CANDIDATES_IF_LEVEL:
+                yield partial(by_candidates, surface=surface, attempt=attempt)
+            if traits.curved and traits.relayed:
+                yield partial(through_space, surface=surface, solve=start)
+            yield partial(through_plane, surface=surface, solve=partial(_solved, start=start))
         return
     if traits.complete or not sparse or sources <= _SMALL:
         yield range_map
@@ -130,9 +131,6 @@ def _plausible(batch: Batch, problem: Problem, found: Minimum) -> Array:
     return np.asarray(cost < (1e-12 if unstated else expected))
 
 
-def _planar(batch: Batch, start: Start, repair: bool) -> Array:
+def _solved(batch: Batch, start: Start) -> Array:
     problem = likelihood(batch)
-    found = _descend(batch, problem, start(batch))
-    if repair and traits_of(batch).may_fold:
-        found = search(batch, problem, found, [mend_folds], rounds=1)[0]
-    return problem.layout.positions(found.state)
+    return problem.layout.positions(descend(batch, problem, start(batch)).state)

@@ -14,6 +14,7 @@ from locmds.starts.limbs import limbs
 from locmds.starts.patches import map_patches
 
 _PATCH_SIZES = (64, 90, 30, 44)  # the first is about three hops at the usual degree
+REPULSION = 0.5  # the weight of a missing link in a start, against that of a range
 
 
 def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
@@ -94,7 +95,7 @@ def _seated(graph: Graph, shape: Array, known: Array) -> Array:
     is_anchor = ~np.isnan(shape + known)[:, 0]
     if not np.nansum((shape - known) ** 2, axis=1).max() > graph.reach**2:
         return shape
-    for part in sorted(limbs(graph, shape, 0.25 * graph.reach), key=np.sum, reverse=True):
+    for part in sorted(limbs(graph, shape, 0.25 * graph.reach, dim), key=np.sum, reverse=True):
         if (is_anchor & part).sum() < dim or (is_anchor & ~part).sum() <= dim:
             continue
         body = laid(shape, np.where(part[:, None], np.nan, known))

@@ -35,8 +35,6 @@ def _by_trial(batch: Batch) -> Array:
     folds = (between > 0) & (count < _TOO_FEW_TO_BE_RIGID * pairs) & ("range" in batch.readings)
     if folds.any() and len(batch.readings) > 1:
         folds &= (batch.sightings < _ORIENTED).mean(axis=1) >= _UNORIENTED_SHARE
-    if batch.surface and (batch.geodesic or not batch.surface.level):
-        folds[:] = False
     dense = between > _DENSE * np.count_nonzero(~batch.is_anchor)
     return np.column_stack([between > 0, dense, count >= _NEARLY_ALL * pairs, folds, curved])
 
