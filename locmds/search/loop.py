@@ -19,7 +19,8 @@ from locmds.starts.traits import traits_of
 BETTER = -1e-3  # chi-square: about the minimiser's own tolerance
 LARGE = 300  # nodes, from which a change is tried on its surroundings alone
 _LARGE_WITH_GEODESICS = 50  # each costs a search of the surface
-_ROUNDS, _STEPS = 9, 50
+_ROUNDS = 9  # neighbours move in turns, so a chain of flips takes several
+_STEPS = 50  # by which a descent has shown where it leads
 
 
 class Proposal(NamedTuple):

@@ -13,6 +13,7 @@ from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
+from locmds.search.buckles import buckle
 from locmds.search.crossover import cross_over
 from locmds.search.folds import mend_folds
 from locmds.search.groups import mirror_groups
@@ -41,7 +42,7 @@ def sparse_layout(batch: Batch, problem: Problem) -> tuple[Minimum, Rivals, Arra
         if some.loss or not np.array_equal(some.weight, problem.weight[trials]):
             found = minimise(some, found.state)
         found, tried = search(own, some, found, [mend_folds, cross_over], rounds=1)
-        found, tried = search(own, some, found, [move_nodes, mirror_groups], tried)
+        found, tried = search(own, some, found, [move_nodes, mirror_groups, buckle], tried)
         trees.put(best, trials, found)
         trees.put(rivals, trials, tried)
 

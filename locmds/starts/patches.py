@@ -9,6 +9,14 @@ from locmds.mds.classical import rough_coordinates
 from locmds.numerics.graphs import fill_by_shortest_paths
 from locmds.numerics.growth import Graph
 
+_ENTRIES_AT_ONCE = 200_000  # of the patches' matrices, so that they stay in the cache
+# A node is trusted more with each link up to so many an axis, and less from this many times the
+# usual strain.
+_ENOUGH_LINKS, _STRAINED = 3, 3
+_SWEEPS = 16  # a patch need only be unfolded: the whole is minimised later
+_PATH_WEIGHT, _GUIDED_SWEEPS = 0.15, 6  # of a shortest path against a link; it fades over these
+_OVER_RELAXATION = 1.8  # of a majorization step: any below 2 converges, and this one sooner
+
 
 class Patches(NamedTuple):
     nodes: Array  # (p, k)
@@ -28,7 +36,7 @@ def map_patches(
     reach = graph.reach or 1.0
     scaled = graph._replace(lengths=graph.lengths / reach)
     while len(candidates := candidates[~covered[candidates]]):
-        room = min(len(candidates), 1 + 200_000 // size**2)
+        room = min(len(candidates), 1 + _ENTRIES_AT_ONCE // size**2)
         nodes = np.empty((room, size), np.int64)
         lengths = np.full((room, size, size), np.nan, np.float32)  # twice as fast, and close enough
         count = _gather(*scaled, candidates, core, covered, nodes, lengths, *work)
@@ -40,7 +48,10 @@ def map_patches(
         _relax(lengths, paths, points, np.float32(repulsion), strain)
         degree = np.isfinite(lengths).sum(axis=2) - 1
         usual = np.median(strain / degree) + 1e-6
-        trust = np.minimum(degree, 3 * dim) ** 2 / (1 + strain / (3 * usual * degree)) ** 2
+        trust = (
+            np.minimum(degree, _ENOUGH_LINKS * dim) ** 2
+            / (1 + strain / (_STRAINED * usual * degree)) ** 2
+        )
         pieces.append((nodes, points[:, :dim].mT.astype(float) * reach, trust))
     return Patches(*map(np.concatenate, zip(*pieces, strict=True)))
 
@@ -93,8 +104,8 @@ def _relax(lengths: Array, paths: Array, points: Array, repulsion: Any, strain: 
     size, zero, one, tiny = lengths.shape[1], np.float32(0), np.float32(1), np.float32(1e-30)
     for patch in range(len(points)):
         xs, ys, zs = points[patch, 0], points[patch, 1], points[patch, 2]
-        for sweep in range(16):
-            guide = np.float32(0.15 * max(1 - sweep / 6, 0.0))
+        for sweep in range(_SWEEPS):
+            guide = np.float32(_PATH_WEIGHT * max(1 - sweep / _GUIDED_SWEEPS, 0.0))
             for i in range(size):
                 x, y, z = xs[i], ys[i], zs[i]
                 move_x = move_y = move_z = total = misfit = zero
@@ -110,6 +121,6 @@ def _relax(lengths: Array, paths: Array, points: Array, repulsion: Any, strain: 
                     move_y += push * dy
                     move_z += push * dz
                     total, misfit = total + weight, misfit + weight * miss * miss
-                stride = 1.8 / max(float(total) - 1, 1.8)
+                stride = _OVER_RELAXATION / max(float(total) - 1, _OVER_RELAXATION)
                 xs[i], ys[i], zs[i] = x + stride * move_x, y + stride * move_y, z + stride * move_z
                 strain[patch, i] = misfit

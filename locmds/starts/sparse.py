@@ -15,6 +15,17 @@ from locmds.starts.patches import map_patches
 
 _PATCH_SIZES = (64, 90, 30, 44)  # the first is about three hops at the usual degree
 REPULSION = 0.5  # the weight of a missing link in a start, against that of a range
+# Walls and losses can take links away too, so the last attempt of each cycle all but ignores gaps.
+_FAINT_REPULSION = 0.02
+_GROWN_EVERY, _MOST_GROWN = 3, 300  # attempts; and nodes, beyond which growth alone drifts too far
+# A range is long if it exceeds a detour by this share of a link and by so many sigmas.
+_LONG, _LONG_IN_SIGMAS = 0.25, 4
+_BY_CHANCE = 0.005  # the share of ranges that noise alone may make long
+_STRAIGHTNESS = 0.9  # a link's usual length over that of a detour
+_LEAST_PATCHES, _CORE_SHARE = 30, 3  # for the votes; and a patch over its core, for the overlaps
+_NECK = 0.25  # of the reach: the width at which a limb may swing
+_SEATED = 0.25  # of the squared misses at a limb's anchors: what moving it must bring them under
+_BENDING_ANCHORS = 8  # the nearest, that a node follows
 
 
 def range_graphs(batch: Batch) -> tuple[list[Graph], int]:
@@ -29,13 +40,15 @@ def without_long_ranges(batch: Batch) -> Batch:
     Blocked links would wreck the patches. If there are next to none, it is the batch itself.
     """
     ranges, (pairs, _) = batch.readings["range"], plan_pairs(batch)
-    margin = np.maximum(0.25 * batch.size, 4 / np.sqrt(pairs.weight + 1e-300) * bool(ranges.noise))
+    margin = np.maximum(
+        _LONG * batch.size, _LONG_IN_SIGMAS / np.sqrt(pairs.weight + 1e-300) * bool(ranges.noise)
+    )
     value, work = ranges.value.copy(), np.full(batch.nodes, np.inf)
     for trial in range(batch.trials):
         detour = np.maximum(detours(*pairs.graph(trial), pairs.links, work), 0)
         late = pairs.value[trial] > detour + margin[trial]
-        if late.sum() > 0.005 * ranges.present[trial].sum():
-            value[trial, late] -= (pairs.value[trial] - 0.9 * detour)[late]
+        if late.sum() > _BY_CHANCE * ranges.present[trial].sum():
+            value[trial, late] -= (pairs.value[trial] - _STRAIGHTNESS * detour)[late]
     if np.array_equal(value, ranges.value, equal_nan=True):
         return batch
     return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
@@ -46,14 +59,16 @@ def sparse_map(batch: Batch, attempt: int) -> Array:
     assume."""
     graphs, dim = range_graphs(batch)
     positions = np.nan_to_num(batch.known)
-    repulsion = 0.02 if attempt % 4 == 3 else 0.5  # walls and losses can take links away too
+    size = _PATCH_SIZES[attempt % len(_PATCH_SIZES)] * dim // 2
+    repulsion = REPULSION if (attempt + 1) % len(_PATCH_SIZES) else _FAINT_REPULSION
+    growable = batch.is_anchor.sum() > dim and batch.nodes <= _MOST_GROWN
     for trial, graph in enumerate(graphs):
         if not len(graph.lengths):
             continue
         rng = np.random.default_rng(attempt)
         known = np.where(batch.is_anchor[:, None], batch.known[trial, :, :dim], np.nan)
-        if attempt % 3 != 2 or batch.is_anchor.sum() <= dim or batch.nodes > 300:
-            known = _stitched(graph, known, _PATCH_SIZES[attempt % 4] * dim // 2, repulsion, rng)
+        if (attempt + 1) % _GROWN_EVERY or not growable:
+            known = _stitched(graph, known, size, repulsion, rng)
         if np.isnan(known).any():
             known = grow(graph, known, batch.is_anchor, repulsion)
         positions[trial, :, :dim] = np.where(
@@ -76,7 +91,7 @@ def _stitched(
         return known
     graph, centres = Graph.of(n, links[kept], graph.lengths[kept]), np.flatnonzero(main)
     size = min(size, max(len(centres) // 2, dim + 2))
-    core = np.clip(len(centres) // 30, 1, size // 3)
+    core = np.clip(len(centres) // _LEAST_PATCHES, 1, size // _CORE_SHARE)
     shape = stitch(graph, map_patches(graph, rng.permutation(centres), size, core, dim, repulsion))
     shape = (
         grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
@@ -95,14 +110,14 @@ def _seated(graph: Graph, shape: Array, known: Array) -> Array:
     is_anchor = ~np.isnan(shape + known)[:, 0]
     if not np.nansum((shape - known) ** 2, axis=1).max() > graph.reach**2:
         return shape
-    for part in sorted(limbs(graph, shape, 0.25 * graph.reach, dim), key=np.sum, reverse=True):
+    for part in sorted(limbs(graph, shape, _NECK * graph.reach, dim), key=np.sum, reverse=True):
         if (is_anchor & part).sum() < dim or (is_anchor & ~part).sum() <= dim:
             continue
         body = laid(shape, np.where(part[:, None], np.nan, known))
         neck = widen(graph.links, part, 1) & ~part
         held = np.where(part[:, None], known, np.where(neck[:, None], body, np.nan))
         limb = laid(shape, held)
-        if np.nansum((limb - held) ** 2) < 0.25 * np.nansum((body - held) ** 2):
+        if np.nansum((limb - held) ** 2) < _SEATED * np.nansum((body - held) ** 2):
             shape = np.where(part[:, None], limb, body)
     return shape
 
@@ -114,7 +129,9 @@ def bent_onto(shape: Array, known: Array) -> Array:
     placed = ~np.isnan(shape[:, 0])
     anchors, bent = np.flatnonzero(placed & ~np.isnan(known[:, 0])), shape.copy()
     if len(anchors) > 1:
-        distance, near = KDTree(shape[anchors]).query(shape[placed], min(len(anchors), 8))
+        distance, near = KDTree(shape[anchors]).query(
+            shape[placed], min(len(anchors), _BENDING_ANCHORS)
+        )
         weight = 1 / (distance + 1e-9 * distance.max()) ** 2
         moves = (known - shape)[anchors[near]]
         bent[placed] += np.einsum("nk,nkd->nd", weight / weight.sum(axis=1, keepdims=True), moves)

@@ -16,6 +16,13 @@ from locmds.numerics.growth import Graph
 from locmds.numerics.procrustes import nearest_orthogonal
 from locmds.starts.patches import Patches
 
+_PARTNERS = 20  # of a patch: enough to outvote a bad one, and few enough for a sparse system
+_OUTVOTED = 1e-4  # the weight left to a pair whose mirroring lost, which keeps the system regular
+_DISAGREEMENT = (
+    0.1  # of the reach: a link whose votes fall this short of its range counts a quarter
+)
+_CENTRAL = 5  # a patch's vote fades with a node's rank from its centre, by half at this one
+
 
 def stitch(graph: Graph, patches: Patches) -> Array:
     """Positions (n, d) in some frame, with NaN for the nodes that the patches do not join."""
@@ -40,7 +47,9 @@ def stitch(graph: Graph, patches: Patches) -> Array:
         _agree(count, pairs, handedness[:, None, None], weight, root)[:, 0, 0] < 0, -1, 1
     )
     mirrors = np.where(np.arange(dim) == 0, signs[:, None], 1)
-    weight = strengths[:, 0] / misfit * np.where(handedness == signs[pairs].prod(axis=1), 1, 1e-4)
+    weight = (
+        strengths[:, 0] / misfit * np.where(handedness == signs[pairs].prod(axis=1), 1, _OUTVOTED)
+    )
     turns = nearest_orthogonal(
         mirrors[pairs[:, 0], :, None] * products * mirrors[pairs[:, 1], None], False
     )
@@ -53,13 +62,13 @@ def stitch(graph: Graph, patches: Patches) -> Array:
 
 
 def _overlapping(shared: Any, dim: int) -> Array:
-    """Each patch with the twenty that share most nodes with it."""
+    """Each patch with those that share most nodes with it."""
     shared = shared.tocoo()
     useful = (shared.data > dim + 1) & (shared.row != shared.col)
     first, second, overlap = shared.row[useful], shared.col[useful], shared.data[useful]
     order = np.argsort(first * (overlap.max(initial=0) + 1) - overlap)
     rank = np.arange(len(order)) - first[order].searchsorted(first[order])
-    chosen = order[rank < 20]
+    chosen = order[rank < _PARTNERS]
     keys = np.unique(
         np.sort(np.column_stack([first, second])[chosen]) @ np.array([shared.shape[0], 1])
     )
@@ -89,7 +98,7 @@ def _join(graph: Graph, patches: Patches) -> Array:
     links, mean = graph.links[used], votes[used] / totals[used, None]
     length = np.linalg.norm(mean, axis=1) + 1e-300
     # Where the patches disagree, their mean comes out short.
-    weight = 1 / (1 + ((length - graph.lengths[used]) / (0.1 * graph.reach)) ** 2) ** 2
+    weight = 1 / (1 + ((length - graph.lengths[used]) / (_DISAGREEMENT * graph.reach)) ** 2) ** 2
     pull = np.zeros((n, dim))
     for end, sign in enumerate((-1, 1)):
         np.add.at(
@@ -156,7 +165,7 @@ def _vote(
                 far = place[neighbours[edge]]
                 if far >= 0:
                     # Each link is listed from both ends; the vote goes to the one it is met from.
-                    weight = trust[patch, k] * trust[patch, far] / (5 + k)
+                    weight = trust[patch, k] * trust[patch, far] / (_CENTRAL + k)
                     totals[edge] += weight
                     for axis in range(points.shape[2]):
                         votes[edge, axis] += weight * (
