@@ -27,6 +27,7 @@ from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
+from locmds.search.buckles import buckle
 from locmds.search.explanations import explain
 from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
@@ -39,7 +40,7 @@ from locmds.starts.traits import alike, traits_of
 LossName = Literal["auto", "squared", "huber", "cauchy"]
 
 _FIXED_LOSSES: dict[str, Loss] = {"huber": Huber(), "cauchy": Cauchy()}
-_PROPOSERS = move_nodes, mirror_groups
+_PROPOSERS = move_nodes, mirror_groups, buckle
 _EXPLANATION_ROUNDS = 4  # neighbours take turns, and each round refits the noise
 _progress = logging.getLogger("locmds").info
 
