@@ -74,7 +74,7 @@ def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     scores = {cause: _misfit_if(batch, cause, kinds, convert) for cause, kinds, convert in _GUESSES}
     least, spare = min(scores.values()), spare_rows(model.given).sum()
     # Each spare reading fits this much better by luck with a chance of about least / now.
-    unlikely = (least / max(now, _FITS)) ** spare < _BY_CHANCE if spare else bad == sources
+    unlikely = min(least / max(now, _FITS), 1) ** spare < _BY_CHANCE if spare else bad == sources
     if not (least < _FITS and least < now / _FAR_BETTER and unlikely):
         return notes, False
     cause = next(cause for cause, score in scores.items() if score <= 2 * least + _NOTICEABLE / 10)
@@ -108,7 +108,7 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
     """The mean miss of the kind that fits worst. A node on a station or far off misses fully.
 
     A length's miss is a share of the link, but of no more than the site, since every node fits from
-    far enough away. A TDoA's is a share of the differences, since all fit if those are tiny.
+    far enough away. That of a TDoA or an angle is a share of their span, since tiny ones all fit.
     """
     lengths, size = problem.lengths(state)[0], problem.size[0, 0]
     anchors = batch.known[0, batch.is_anchor]
@@ -119,7 +119,9 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
         scale = np.minimum(np.maximum(lengths[span], _SHORTEST * size), site or np.inf)
         if readings.clock is not None:
             scale = np.minimum(scale, np.ptp(readings.value) + 1e-300)
-        misses = residuals[span] / (1 if KINDS[name].model.angular else scale)
+        if KINDS[name].model.angular:
+            scale = np.minimum(np.ptp(readings.value), 1) or 1
+        misses = residuals[span] / scale
         misses = np.where(absurd[span], 1, np.minimum(misses, 1))
         if KINDS[name].unit != "decibels":
             worst = max(worst, np.minimum(misses, np.quantile(misses, _SPOILED)).mean())

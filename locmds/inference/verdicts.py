@@ -10,7 +10,7 @@ from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.inference.consistency import contradicted
 from locmds.inference.covariance import hangs_on_the_path_loss, pinned_down, through_the_border
-from locmds.inference.moments import excess_moment
+from locmds.inference.moments import second_moments
 from locmds.models.geometry import wrap
 from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.model import FAINT, NoiseModel
@@ -18,7 +18,8 @@ from locmds.noise.variance import widening
 from locmds.numerics.procrustes import procrustes
 from locmds.problem.build import heading_nodes
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
-from locmds.problem.spread import spread
+from locmds.problem.problem import Problem
+from locmds.problem.spread import Spread, spread
 from locmds.search.modes import Modes
 from locmds.starts.traits import traits_of
 
@@ -28,6 +29,7 @@ _SECOND_POSITION = 2.0
 # In a sparse network one flip shifts many nodes a little, which their ellipses can take in: up to
 # four standard deviations, and this share of a link.
 _SECOND_POSITION_IF_SHIFTED, _SHIFT = 8.0, 0.5
+_MOST_BLURRING = 4.0  # of a variance: doubt about a sigma does not make two positions one
 _THINNEST = 1e-3  # of a covariance's trace: a gap may leave a surface, where it has no variance
 _NO_HEADING = 10.0  # square radians
 
@@ -81,17 +83,23 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         covariance[setting.faulty] *= FAINT * np.maximum(own[setting.faulty], 1)[:, None, None]
 
     calibrated = assessed.effective_freedom > 0
-    ambiguous, second, odds = _weigh(batch, modes, covariance, calibrated)
-    ambiguous &= placed & ~inconsistent
     most, widened = headroom(model, setting), np.ones(batch.trials)
     if most is not None:
         widened = np.minimum(widening(assessed.effective_freedom), most)
+    telling = np.minimum(widened, _MOST_BLURRING)[:, None, None, None] * covariance
+    ambiguous, second, odds = _weigh(batch, modes, telling, calibrated)
+    ambiguous &= placed & ~inconsistent
     scale = widened * assessed.inflation
     covariance *= scale[:, None, None, None]
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]
-    covariance += excess_moment(problem, state, covariance, vouched, scale)
-    covariance += through_the_border(
-        problem, found.moves, assessed.shared_moment * widened[:, None, None]
+    wider = problem if most is None else replace(problem, weight=problem.weight / scale[:, None])
+    covariance, sampled = second_moments(wider, state, covariance, found.dilution, vouched)
+    odds[sampled[modes.trial, modes.node] & modes.same_readings] = 0  # the sample has those
+    covariance += _from_shared_errors(
+        problem,
+        found,
+        assessed.shared_moment * widened[:, None, None],
+        covariance / scale[:, None, None, None],
     )
     covariance = _with_modes(covariance, modes, odds)
 
@@ -119,6 +127,14 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         np.append(setting.converged, np.ones((batch.trials, 1), bool), axis=1)[:, layout.node_part],
         Solution(batch, model, fit),
     )
+
+
+def _from_shared_errors(problem: Problem, found: Spread, moment: Array, covariance: Array) -> Array:
+    """A node moves with a shared error in proportion to its covariance. So where curvature holds it
+    better than H says, it moves that much less."""
+    linear, real = (np.einsum("tnaa->tn", blocks) for blocks in (found.covariance, covariance))
+    response = np.minimum(real / (linear + 1e-300), 1)[:, :, None, None]
+    return np.asarray(through_the_border(problem, found.moves, moment) * response**2)
 
 
 def _weigh(
