@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -65,6 +65,10 @@ class SurfaceProblem(Problem):
         target = self.target.copy()
         target[:, :, 0] += super().predicted(state) - self.predicted(state)
         return Problem(self.layout, target, self.weight, self.size)
+
+    def with_chords(self, state: Array) -> "SurfaceProblem":
+        """On the same surface and with the same residuals here, but with straight ranges."""
+        return replace(self, target=self.as_straight(state).target, geodesic=False)
 
     def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
         linear = self._linearised(state)

@@ -1,6 +1,7 @@
 """Propose the mirror image of each group of nodes whose neighbours nearly share a line or plane."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,18 +38,25 @@ def _groupings(search: Search) -> Iterator[Array]:
     least = 3 if batch.surface or not batch.unknown[:, -1].any() else layout.dim + 1
     labels = np.full((1 if batch.geodesic else 1 + _WIDER_CUTS, batch.trials, n), -1)
     for trial in np.flatnonzero(gaps):
-        links = layout.links[problem.weight[trial] > 0]
-        keys = np.sort(np.concatenate([links @ [n, 1], links @ [1, n]]))
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        starts, held = keys.searchsorted(np.arange(n + 1) * n), batch.is_anchor.copy()
-        for needed, label in enumerate(labels, least):
-            if held.sum() < needed:  # then the best-linked patch stands for the whole
-                hub = np.diff(starts).argmax()
-                held[keys[starts[hub] : starts[hub + 1]] % n] = held[hub] = True
-            label[trial] = np.where(
-                batch.is_anchor, -1, loose_groups(starts, keys % n, held, needed)
-            )
+        keys = (layout.links[problem.weight[trial] > 0] @ [n, 1]).tobytes()
+        labels[:, trial] = _cut_off(keys, batch.is_anchor.tobytes(), least, len(labels))
     yield from labels if gaps.any() else ()
+
+
+@lru_cache(maxsize=1)  # every round of a search asks about the same links
+def _cut_off(link_keys: bytes, anchors: bytes, least: int, cuts: int) -> Array:
+    """Labels (cuts, n) of the groups that fewer than `least`, `least` + 1, ... nodes hold."""
+    is_anchor, keys = np.frombuffer(anchors, bool), np.frombuffer(link_keys, np.int64)
+    n, held = len(is_anchor), is_anchor.copy()
+    keys = np.sort(np.concatenate([keys, keys % n * n + keys // n]))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    starts, labels = keys.searchsorted(np.arange(n + 1) * n), []
+    for needed in range(least, least + cuts):
+        if held.sum() < needed:  # then the best-linked patch stands for the whole
+            hub = np.diff(starts).argmax()
+            held[keys[starts[hub] : starts[hub + 1]] % n] = held[hub] = True
+        labels.append(loose_groups(starts, keys % n, held, needed))
+    return np.where(is_anchor, -1, labels)
 
 
 def _unless_sighted(group: Array, batch: Batch) -> Array:

@@ -14,7 +14,8 @@ from locmds.problem.build import as_ranges, likelihood, state_of
 from locmds.problem.minimise import minimise, with_best_offsets
 from locmds.problem.problem import Problem
 from locmds.problem.spread import spare_rows
-from locmds.search.loop import LARGE
+from locmds.search.folds import mend_folds
+from locmds.search.loop import LARGE, search
 from locmds.starts.simple import amid_the_anchors, flattened, from_bearings, range_map
 from locmds.starts.sparse import sparse_map
 from locmds.starts.surfaces import by_candidates, through_plane, through_space
@@ -109,7 +110,9 @@ def starts_for(batch: Batch) -> Iterator[Start]:
                 yield partial(by_candidates, surface=surface, attempt=attempt)
             if traits.curved and traits.relayed:
                 yield partial(through_space, surface=surface, solve=start)
-            yield partial(through_plane, surface=surface, solve=partial(_solved, start=start))
+            # A descent with geodesics is slow, so it had better start without folds.
+            solve = partial(_solved, start=start, mended=batch.geodesic and not traits.curved)
+            yield partial(through_plane, surface=surface, solve=solve)
         return
     if traits.complete or not sparse or sources <= _SMALL:
         yield range_map
@@ -131,6 +134,9 @@ def _plausible(batch: Batch, problem: Problem, found: Minimum) -> Array:
     return np.asarray(cost < (1e-12 if unstated else expected))
 
 
-def _solved(batch: Batch, start: Start) -> Array:
+def _solved(batch: Batch, start: Start, mended: bool) -> Array:
     problem = likelihood(batch)
-    return problem.layout.positions(descend(batch, problem, start(batch)).state)
+    found = descend(batch, problem, start(batch))
+    if mended and traits_of(batch).may_fold:
+        found = search(batch, problem, found, [mend_folds], rounds=1)[0]
+    return problem.layout.positions(found.state)
