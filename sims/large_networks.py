@@ -99,13 +99,13 @@ def table(sizes, seeds, **options):
 
 
 def folds():
-    table((200, 600, 2000), range(7100, 7110))
+    table((200, 600, 2000), range(8300, 8310))
 
 
 def harder():
     for options in ({"degree": 8}, {"dim": 3}):
         print(options)
-        table((600,), range(7100, 7104), **options)
+        table((600,), range(8300, 8304), **options)
 
 
 def with_scipy(network):

@@ -6,7 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.models.odds import AS_GOOD
-from locmds.numerics.graphs import groups_of, widen
+from locmds.numerics.graphs import widen
 from locmds.search.loop import Proposal, Search
 from locmds.search.mirrors import mirrors
 from locmds.search.suspects import Site
@@ -17,13 +17,12 @@ _ROUNDS = 4  # a flipped limb may need mending in its turn
 _HOPS = (0, 1, 2, 0, 1, 3)  # around the suspects, that are regrown with them, attempt by attempt
 _ATTEMPTS = 14  # in all; a spot is given up once each of `_HOPS` has failed there
 _EVEN_ATTEMPTS, _RAGGED = 2, 0.4  # after these, this share of the next ring is regrown too
-_GROSS = 0.1  # the share of suspects at which the fault is no longer a local one
-_CORES = 4  # the largest sound regions, from each of which all the rest is then grown
 _NECKS = (0.15, 0.3)  # widths to look for, in typical links
 _WIDEST_HINGE = 0.6  # of a typical link: the distance of a limb's neighbours from its mirror
 _STRAINED_NECK = 3  # suspects, since noise alone makes one or two
 # Anchors are few if they are at most so many or this share. Among more, none can drag a limb.
 _FEW_ANCHORS, _FEW_ANCHORS_SHARE = 12, 0.03
+_RINGS = 3  # an anchor is regrown alone, and then with one and two rings of neighbours
 _ELSEWHERE = 0.3  # of a typical link: an anchor that is grown this far off is on another side
 
 
@@ -36,7 +35,7 @@ def mend(site: Site) -> Iterator[Proposal]:
     for _ in range(_ROUNDS):
         yield from _regrow_suspects(site)
         gain = 0.0
-        for layouts in (_from_cores, _flipped_limbs, _around_lone_anchors):
+        for layouts in (_flipped_limbs, _around_lone_anchors):
             for positions in layouts(site):
                 yield from site.propose(positions, whole=True)
                 gain = max(gain, site.gain.max())
@@ -57,14 +56,6 @@ def _regrow_suspects(site: Site) -> Iterator[Proposal]:
             removed |= widen(between, removed, 1) & (rng.random(len(source)) < _RAGGED)
         yield from site.propose(site.regrown(site.here, removed))
         tries[site.gain > AS_GOOD] = 0
-
-
-def _from_cores(site: Site) -> Iterator[Array]:
-    """Regions may each be sound and yet be twisted against each other, as on a pipe."""
-    here, group = site.here, groups_of(site.links, ~site.suspects)
-    for label in np.argsort(-np.bincount(group + 1)[1:])[:_CORES]:
-        if site.suspects.mean() > _GROSS:
-            yield site.regrown(here, (group != label) & ~site.is_anchor)
 
 
 def _flipped_limbs(site: Site) -> Iterator[Array]:
@@ -98,7 +89,7 @@ def _around_lone_anchors(site: Site) -> Iterator[Array]:
         return
     for anchor in np.flatnonzero(is_anchor)[:_FEW_ANCHORS]:
         near = np.arange(len(is_anchor)) == anchor
-        for hops in range(3):
+        for _ in range(_RINGS):
             grown = site.regrown(site.here, near)
             if np.linalg.norm(grown[anchor] - site.here[anchor]) > _ELSEWHERE * site.size:
                 yield bent_onto(grown, np.where(is_anchor[:, None], site.here, np.nan))
