@@ -25,7 +25,8 @@ def buckle(search: Search) -> Iterator[Proposal]:
     batch = search.batch
     if not search.traits.relayed or batch.surface or batch.nodes > _MOST_NODES:
         return
-    if not batch.unknown[:, -1].any():
+    # Known heights cannot buckle, and without anchors a mirror image is the same answer.
+    if not batch.unknown[:, -1].any() or not batch.is_anchor.any():
         return
     centred = search.positions - search.positions.mean(axis=1, keepdims=True)
     variances, axes = np.linalg.eigh(centred.mT @ centred / batch.nodes)

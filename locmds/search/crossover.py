@@ -14,6 +14,7 @@ from locmds.models.odds import AS_GOOD
 from locmds.numerics import trees
 from locmds.numerics.graphs import groups_of
 from locmds.numerics.levenberg import Minimum
+from locmds.numerics.procrustes import procrustes
 from locmds.search.folds import mend, mend_folds
 from locmds.search.loop import Proposal, Search
 from locmds.search.loop import search as run_search
@@ -47,13 +48,19 @@ def _crossings(site: Site, other: Minimum) -> Iterator[tuple[Array, bool]]:
         # Small folds of its own would hide what it gains by a large region.
         batch = site.search.batch.take(site.one)
         other = run_search(batch, site.problem, other, [mend_folds], rounds=1)[0]
-    there = site.layout.positions(other.state[0])
+    there = _positions(site, other)
     for region in _differences(site, other):
         yield np.where(region[:, None], there, site.here), region.sum() > _FAR_REACHING
 
 
 def _differences(site: Site, other: Minimum) -> list[Array]:
     """Masks (n,) of the connected regions, of two nodes or more, that lie elsewhere."""
-    gaps = np.linalg.norm(site.layout.positions(other.state[0]) - site.here, axis=1)
+    gaps = np.linalg.norm(_positions(site, other) - site.here, axis=1)
     region = groups_of(site.links, gaps > _DIFFERENT * site.size)
     return [region == label for label in np.flatnonzero(np.bincount(region + 1)[1:] > 1)]
+
+
+def _positions(site: Site, other: Minimum) -> Array:
+    """In the site's frame: without anchors, each start has one of its own."""
+    there = site.layout.positions(other.state[0])
+    return there if site.is_anchor.any() else procrustes(there, site.here).apply(there)

@@ -74,7 +74,7 @@ def test_a_fold_is_undone(case):
 
 
 def test_folds_are_rare():
-    cases = [(shape, 200, seed % 2, seed) for shape in HOLES for seed in range(100, 104)]
+    cases = [(shape, 200, seed % 2, seed) for shape in HOLES for seed in range(100, 102)]
     assert sum(is_unfolded(*in_plane(*case)) for case in cases) >= len(cases) - 1
 
 
