@@ -31,6 +31,7 @@ from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
 from locmds.problem.minimise import minimise
+from locmds.search.buckles import buckle
 from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
 from locmds.search.modes import Modes, Rivals
@@ -42,7 +43,7 @@ from locmds.starts.traits import alike, traits_of
 LossName = Literal["auto", "squared", "huber", "cauchy"]
 
 _FIXED_LOSSES: dict[str, Loss] = {"huber": Huber(), "cauchy": Cauchy()}
-_PROPOSERS = move_nodes, mirror_groups
+_PROPOSERS = move_nodes, mirror_groups, buckle
 _AS_IF_STATED = 1e6  # degrees of freedom
 _progress = logging.getLogger("locmds").info
 
