@@ -14,6 +14,7 @@ from locmds.search.nodes import ON_STATION
 
 _INEXCUSABLE = 0.25  # a miss that no fitted sigma excuses: of a range's length, or in radians
 _LONGEST = 2.0  # typical links: a longer range is excused no more than that
+_OUTVOTED = 2  # readings set aside for each that is kept: so few can agree by chance
 _SUSPECT, _CONTRADICTED = 1e-3, 1e-4  # the chance of a trial's chi-square, and of a node's
 
 
@@ -50,7 +51,7 @@ def _looked_at(batch: Batch, model: NoiseModel, setting: Setting) -> Array:
     # Signal strengths beside another kind are too rough to accuse or to vouch for anything.
     telling = model.present & ~faint & ~(decibels & (len(batch.readings) > 1))
     aside, left = count(telling & ~kept), count(telling & kept)
-    found |= aside > left + 1
+    found |= aside > _OUTVOTED * left
     # With no redundancy left, nothing shows that the right readings were set aside.
     found |= (aside > 0) & (left <= own_unknowns(problem))
     # Rays that meet behind a station are fitted best by a node that sits on that station.

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.core.batch import Batch
 from locmds.models.losses import Capped, Loss
 from locmds.noise.fit import Fit, refit
 from locmds.noise.model import MOST_READINGS, NoiseModel, Setting
@@ -16,12 +15,9 @@ from locmds.numerics.levenberg import Minimum
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
 from locmds.search.explanations import explain
-from locmds.search.groups import mirror_groups
-from locmds.search.loop import search
 from locmds.search.modes import Modes
-from locmds.search.nodes import move_nodes
 
-_ROUNDS = 4  # of explanations: neighbours take turns, and each round refits the noise
+_ROUNDS = 8  # of explanations: neighbours take turns, and each round refits the noise
 
 
 def fit_fixed_loss(model: NoiseModel, fit: Fit, loss: Loss) -> None:
@@ -31,9 +27,7 @@ def fit_fixed_loss(model: NoiseModel, fit: Fit, loss: Loss) -> None:
     refit(model, fit, np.arange(len(setting.state)), _trusting(setting, problem, found))
 
 
-def fit_mixture(
-    batch: Batch, model: NoiseModel, fit: Fit, dirty: Array, state: Array, ready: Array
-) -> None:
+def fit_mixture(model: NoiseModel, fit: Fit, dirty: Array, state: Array, ready: Array) -> None:
     """Refit the `dirty` trials, from a state that outliers have bent unless it is `ready`."""
     fit.setting.robust[:] = dirty
     # Lone nodes with few readings need no start, since all their explanations will be tried.
@@ -43,12 +37,7 @@ def fit_mixture(
     for bent in (False, True):
         if len(trials := np.flatnonzero(dirty & ~few & (ready != bent))):
             setting = trees.take(fit.setting, trials)._replace(state=state[trials])
-            refit(
-                model,
-                fit,
-                trials,
-                _first_guess(batch.take(trials), model.take(trials), setting, bent),
-            )
+            refit(model, fit, trials, _first_guess(model.take(trials), setting, bent))
 
 
 def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
@@ -57,7 +46,7 @@ def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
     for rounds_left in reversed(range(_ROUNDS)):
         if not len(trials):
             break
-        setting, changed, modes = explain(model.take(trials), trees.take(fit.setting, trials))
+        setting, changed, modes = explain(model.take(trials), trees.take(fit, trials))
         last = ~changed[modes.trial] | (rounds_left == 0)
         lists.append(trees.take(modes._replace(trial=trials[modes.trial]), last))
         trials = trials[changed]
@@ -65,14 +54,12 @@ def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
     return Modes.joined(*lists)
 
 
-def _first_guess(batch: Batch, model: NoiseModel, setting: Setting, bent: bool) -> Setting:
+def _first_guess(model: NoiseModel, setting: Setting, bent: bool) -> Setting:
     setting = setting._replace(shared=setting.shared * model.shared.required)
     core = model.core(setting)
     state = unbent(core, setting.state, model.fitted) if bent else setting.state
     capped = replace(in_sigmas(core, state, model.fitted, quantile=BEST_THIRD), loss=Capped())
     found = minimise(capped, state)
-    if bent:
-        found = search(batch, capped, found, [move_nodes, mirror_groups])[0]
     factors = setting.factors * robust_factors(core, found.state, BEST_THIRD)
     factors = np.where(model.fitted, np.clip(factors, model.least, model.most), 1.0)
     setting = _trusting(setting._replace(factors=factors), capped, found)

@@ -6,7 +6,7 @@ build -> start -> search -> fit the noise -> weigh the modes -> judge
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
 from locmds.problem.minimise import minimise
+from locmds.problem.problem import Problem
 from locmds.search.buckles import buckle
 from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
@@ -74,60 +75,70 @@ def _checked(batch: Batch, loss: LossName) -> Estimates:
     return with_anchors_checked(batch, lambda mended: _infer(mended, loss))
 
 
+class _Case(NamedTuple):
+    """Some trials, on their way to their verdicts."""
+
+    batch: Batch
+    model: NoiseModel
+    fit: Fit
+    rivals: Rivals
+
+    def take(self, trials: Array) -> "_Case":
+        if len(trials) == self.batch.trials:
+            return self
+        records = trees.take(self.fit, trials), trees.take(self.rivals, trials)
+        return _Case(self.batch.take(trials), self.model.take(trials), *records)
+
+
 def _infer(batch: Batch, loss: LossName) -> Estimates:
     _progress("finding a layout")
-    given, may_fold = likelihood(batch), traits_of(batch).may_fold
-    if may_fold:
+    given = likelihood(batch)
+    if traits_of(batch).may_fold:
         found, rivals, ignores_outliers = sparse_layout(batch, given)
     else:
         found, rivals = search(batch, given, first_minimum(batch, given), _PROPOSERS)
         ignores_outliers = np.zeros(batch.trials, bool)
-    layout_state = found.state
-    if ignores_outliers.any():
-        found = minimise(given, found.state)
 
     _progress("fitting the noise")
-    scored = any(depends_on_distance(readings.noise) for readings in batch.readings.values())
-    if scored:
+    case = _Case(batch, *_fit_noise(batch, given, found, ignores_outliers, loss), rivals)
+    by_device = np.zeros(batch.trials, bool)
+    if loss == "auto":
+        by_device = shows_device_errors(batch, case.model, case.fit)
+    sets = [np.flatnonzero(~by_device), np.flatnonzero(by_device)]
+    return _gathered(batch, sets, lambda trials: _conclude(case.take(trials), by_device[trials[0]]))
+
+
+def _fit_noise(
+    batch: Batch, given: Problem, found: Minimum, ignores_outliers: Array, loss: LossName
+) -> tuple[NoiseModel, Fit]:
+    """As Gaussian with common errors, and again where the residuals reject that."""
+    start = found.state
+    if ignores_outliers.any():
+        found = minimise(given, start)
+    if _grows_with_distance(batch):
         given, found = fisher_scoring(batch, given, found.state)
     model = NoiseModel.of(batch, given, shared_errors=loss == "auto")
     model, fit = fit_walls(batch, model, model.plain(found.state, found.converged))
     if loss in _FIXED_LOSSES:
         fit_fixed_loss(model, fit, _FIXED_LOSSES[loss])
     elif loss == "auto" and (dirty := ignores_outliers | rejects_gaussian(model, fit)).any():
-        fit_mixture(
-            batch,
-            model,
-            fit,
-            dirty,
-            fit.setting.state if batch.walls else layout_state,
-            ignores_outliers,
-        )
-
-    def conclude(trials: Array, by_device: bool) -> Estimates:
-        some, own, own_fit, others = batch, model, fit, rivals
-        if len(trials) < batch.trials:
-            some, own = batch.take(trials), model.take(trials)
-            own_fit, others = trees.take(fit, trials), trees.take(rivals, trials)
-        if by_device:
-            own, own_fit = fit_devices(some, own, own_fit.setting)
-        if batch.walls:
-            own, own_fit = follow_crossings(some, own, own_fit)
-        return _conclude(some, own, own_fit, others, scored)
-
-    labels = (
-        shows_device_errors(batch, model, fit) if loss == "auto" else np.zeros(batch.trials, bool)
-    )
-    return _gathered(
-        batch,
-        [np.flatnonzero(~labels), np.flatnonzero(labels)],
-        lambda trials: conclude(trials, labels[trials[0]]),
-    )
+        start = fit.setting.state if batch.walls else start
+        fit_mixture(model, fit, dirty, start, ignores_outliers)
+    return model, fit
 
 
-def _conclude(batch: Batch, model: NoiseModel, fit: Fit, rivals: Rivals, scored: bool) -> Estimates:
+def _grows_with_distance(batch: Batch) -> bool:
+    return any(depends_on_distance(readings.noise) for readings in batch.readings.values())
+
+
+def _conclude(case: _Case, by_device: bool) -> Estimates:
+    batch, model, fit, rivals = case
+    if by_device:
+        model, fit = fit_devices(batch, model, fit.setting)
+    if batch.walls:
+        model, fit = follow_crossings(batch, model, fit)
     _progress("weighing other positions")
-    modes = _weigh_modes(batch, model, fit, rivals, scored)
+    modes = _weigh_modes(_Case(batch, model, fit, rivals))
     if "rss" in batch.readings:
         state = fit.setting.state
         state[:] = without_rss_bias(batch, model.problem(fit.setting), state)
@@ -135,15 +146,14 @@ def _conclude(batch: Batch, model: NoiseModel, fit: Fit, rivals: Rivals, scored:
     return judge(batch, model, fit, modes)
 
 
-def _weigh_modes(batch: Batch, model: NoiseModel, fit: Fit, rivals: Rivals, scored: bool) -> Modes:
+def _weigh_modes(case: _Case) -> Modes:
     """Move the fit to the best mode under the fitted noise, and return the others. The `rivals`
     from before stand only where the fit has changed nothing, or where a fold may hide them."""
-    setting = fit.setting
+    batch, model, fit, rivals = case
+    setting, refitted = fit.setting, _grows_with_distance(batch) or model.fitted.any()
     modes = explain_outliers(model, fit, np.flatnonzero(setting.robust))
-    if len(trials := np.flatnonzero(scored | model.fitted.any() | setting.corrected)):
-        earlier = trees.take(rivals, trials) if traits_of(batch).may_fold else None
-        some = batch.take(trials), model.take(trials), trees.take(fit, trials)
-        moved, state, again = _search_again(*some, earlier)
+    if len(trials := np.flatnonzero(refitted | setting.corrected)):
+        moved, state, again = _search_again(case.take(trials))
         trees.put(rivals, trials, again)
         modes = _move(model, fit, modes, trials[moved], state[moved])
     if batch.link_radius:
@@ -160,14 +170,13 @@ def _move(model: NoiseModel, fit: Fit, modes: Modes, trials: Array, state: Array
     return modes._replace(gap=places - positions[modes.trial, modes.node])
 
 
-def _search_again(
-    batch: Batch, model: NoiseModel, fit: Fit, earlier: Rivals | None
-) -> tuple[Array, Array, Rivals]:
+def _search_again(case: _Case) -> tuple[Array, Array, Rivals]:
     """Under the fitted noise: the trials that have moved, the state, and its rivals.
 
     A sigma that rests on few readings may be far too small, so the search takes a wider one, and
     the rivals that it finds are then weighed with the sigma integrated out.
     """
+    batch, model, fit, earlier = case
     problem, most = model.problem(fit.setting), headroom(model, fit.setting)
     freedom = np.minimum(fit.assessment.effective_freedom, _AS_IF_STATED)[:, None]
     wider = 1.0 if most is None else np.minimum(tie_factor(freedom), most[:, None])
@@ -178,6 +187,6 @@ def _search_again(
         at = trial, _ = np.nonzero(rivals.excess < AS_GOOD)
         own, cost = (freedom[trial, 0], most[trial]), (np.abs(rivals.excess) * wider)[at]
         rivals.excess[at] = deviance(own[0] + cost, *own) - deviance(own[0], *own)
-    if earlier:
+    if traits_of(batch).may_fold:
         rivals.merge(earlier, problem.layout.positions(found.state))
     return (found.state != start.state).any(axis=1), found.state, rivals

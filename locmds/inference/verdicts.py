@@ -89,7 +89,7 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     most, widened = headroom(model, setting), np.ones(batch.trials)
     if most is not None:
         widened = np.minimum(widening(assessed.effective_freedom), most)
-    scale, tempering = widened * assessed.inflation, np.ones(batch.trials)
+    tempering = np.ones(batch.trials)
     if model.patterned:
         patterns = fit_patterns(model, fit, problem, state, found)
         covariance, tempering = _with_patterns(
@@ -98,8 +98,8 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     telling = np.minimum(widened, _MOST_BLURRING)[:, None, None, None] * covariance
     ambiguous, second, odds = _weigh(batch, modes, telling, calibrated)
     ambiguous &= placed & ~inconsistent
-    covariance *= scale[:, None, None, None]
-    scale = scale * tempering
+    covariance *= widened[:, None, None, None]
+    scale = widened * tempering
     vouched = placed & ~inconsistent & ~ambiguous & ~batch.is_anchor & calibrated[:, None]
     wider = problem if most is None else replace(problem, weight=problem.weight / scale[:, None])
     covariance, sampled = second_moments(wider, state, covariance, found.dilution, vouched)
@@ -181,9 +181,7 @@ def _with_modes(covariance: Array, modes: Modes, odds: Array) -> Array:
     if not odds.any():
         return covariance
     at, total, mixed = (modes.trial, modes.node), np.ones(covariance.shape[:2]), covariance.copy()
-    moments = (
-        modes.spread[:, None, None] * covariance[at] + modes.gap[:, :, None] * modes.gap[:, None]
-    )
+    moments = covariance[at] + modes.gap[:, :, None] * modes.gap[:, None]
     np.add.at(total, at, odds)
     np.add.at(mixed, at, odds[:, None, None] * moments)
     return np.asarray(mixed / total[:, :, None, None])

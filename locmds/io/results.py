@@ -9,6 +9,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.estimate import Estimate
 from locmds.core.network import Network
+from locmds.io.floor_plans import write_walls
 from locmds.io.tables import write_table
 from locmds.io.text import PathLike, replacing
 from locmds.models.kinds import KINDS
@@ -39,7 +40,7 @@ def positions_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]
 
 
 def write_network(folder: Path, network: Network, truth: Array, true_headings: Array) -> None:
-    """Write nodes.csv, measurements.csv and truth.csv."""
+    """Write nodes.csv, measurements.csv and truth.csv, and walls.wkt if it has walls."""
     nodes = {"id": network.ids, **_by_axis(network.known)}
     sources = np.flatnonzero(~network.is_anchor)
     solution = {"id": [network.ids[k] for k in sources], **_by_axis(truth[sources])}
@@ -66,6 +67,8 @@ def write_network(folder: Path, network: Network, truth: Array, true_headings: A
             table[name] = np.degrees(values) if name in _ANGLES or name == "angle_sigma" else values
     for name, content in (("nodes", nodes), ("measurements", table), ("truth", solution)):
         write_table(folder / f"{name}.csv", content)
+    if network.walls:
+        write_walls(folder / "walls.wkt", network.walls)
 
 
 def residuals_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:

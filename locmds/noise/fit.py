@@ -10,7 +10,7 @@ from locmds.noise.growth import fitted_growth
 from locmds.noise.mixture import Beliefs
 from locmds.noise.model import FAINT, NoiseModel, Setting
 from locmds.noise.shared import Hypotheses, Summary
-from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors, widening
+from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors
 from locmds.numerics import trees
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
@@ -35,7 +35,6 @@ class Assessment(NamedTuple):
     cost: Array  # (trials, kinds), with them applied
     freedom: Array  # (trials, kinds)
     effective_freedom: Array  # behind the covariance: infinite if stated, and zero if unknown
-    inflation: Array  # the mean variance under all hypotheses, over that under the applied one
 
 
 class Fit(NamedTuple):
@@ -112,18 +111,9 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     applied, chances = hypotheses.applied, hypotheses.chances
     shared = hypotheses.mean(applied, hypotheses.values)
 
-    # Each hypothesis has a variance of its own, if that is fitted.
-    left = summary.freedom[:, None] - hypotheses.used.sum(axis=2)
-    variance = np.ones(left.shape)
-    if fitted.all():
-        cost, spare = (hypotheses.mean(applied, v)[:, None] for v in (hypotheses.cost, left))
-        variance = (hypotheses.cost + 1e-12) / np.maximum(left, SOME_FREEDOM)
-        variance /= (cost + 1e-12) / np.maximum(spare, SOME_FREEDOM)
-        # The widening for the applied one is a quantile, which a mean of others would overstate.
-        variance *= np.minimum(widening(left) / widening(spare), 1)
     gain = hypotheses.mean(applied, hypotheses.covariance)
     gaps = hypotheses.values - shared[:, None]
-    moment = hypotheses.mean(chances * variance, hypotheses.covariance)
+    moment = hypotheses.mean(chances, hypotheses.covariance)
     moment += (chances[:, :, None] * gaps).mT @ gaps
 
     of_term = model.shared.term[:, None] == np.arange(len(fitted))
@@ -133,8 +123,7 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     freedom = np.maximum(freedom - hypotheses.mean(applied, hypotheses.used) @ of_term, 0)
     behind = effective_freedom(freedom, fitted, share)
     behind[fitted.any() & (freedom.sum(axis=1) < SOME_FREEDOM) & (share @ fitted > 0)] = 0
-    inflation = hypotheses.mean(chances, variance)
-    return Assessment(found, summary, shared, gain, moment, costs, freedom, behind, inflation)
+    return Assessment(found, summary, shared, gain, moment, costs, freedom, behind)
 
 
 def in_shared_units(found: Spread, stretch: Array) -> Spread:

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import chdtri, stdtrit
 
 from locmds.arrays import Array
-from locmds.models.losses import Cauchy, Huber, Loss
+from locmds.models.losses import Huber, Loss
 from locmds.noise.fit import Fit, left_out
 from locmds.noise.model import NoiseModel
-from locmds.noise.variance import SOME_FREEDOM, robust_factors
+from locmds.noise.variance import robust_factors
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
@@ -19,14 +19,11 @@ from locmds.problem.spread import spare_rows
 # higher for few readings: there a small outlier matters, and a closer look is cheap.
 _FALSE_ALARM, _FALSE_ALARM_IF_FEW = 2e-5, 0.01
 _FEW = 20  # spare readings: too few to show the shape of their own noise
-_MOMENT_ALARM = 3.0  # standard errors of a skewness or a kurtosis
-_ROUGH = 0.04  # of the largest variance: outliers may be so many that they pass for noise
 _CHECKED = 0.05  # the least redundancy at which a reading's own residual says anything
 
-# Graduated non-convexity: each loss forgives more than the last. Both keep squares for short
-# ranges, which holds even where nearly half of the links are blocked.
-_SCHEDULE = Huber(1.0, short_factor=1e4), Cauchy(2.0, short_factor=1e4)
-_STEPS_A_STAGE = 10
+# Squares for short ranges and only their size for long ones, which holds even where nearly half of
+# the links are blocked. It is convex in the residuals, so it comes before any loss that is not.
+_FORGIVING, _STEPS = Huber(1.0, short_factor=1e4), 15
 _SHARPENING = 64.0  # of a variance that was fitted to a bent layout, and so is far too wide
 _RESCALINGS = 5
 BELIEVED = 4.0  # times a stated variance: up to this, high costs are put down to a bent layout
@@ -41,43 +38,41 @@ def chi_square_limit(freedom: Array, chance: Array | float) -> Array:
 
 
 def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
-    """Whether each trial (trials,) may have outliers."""
-    problem, (setting, found) = model.problem(fit.setting), fit
-    # Late readings can pass for a shared error: if they are few, or if the sigma can widen too.
-    corrected: Array = np.any(
-        setting.shared[:, np.isin(model.shared.names, ("offset", "scale"))], axis=1
-    )
-    if not model.fitted.any():
-        corrected &= found.summary.freedom < _FEW
-        spare, cost = spare_rows(problem), found.spread.cost[:, :-1]
-        chance = np.where(spare < _FEW, _FALSE_ALARM_IF_FEW, _FALSE_ALARM) / spare.shape[1]
-        rejected = corrected | (cost > chi_square_limit(spare, chance)).any(axis=1)
-        # One outlier hides in the sum of many squares, but only if that sum is not a low one.
-        rows = np.count_nonzero(problem.weight, axis=1)
-        limit = chi_square_limit(np.ones(len(rows)), _FALSE_ALARM / np.maximum(rows, 1))
-        able = np.flatnonzero(~rejected & (found.summary.cost > spare.sum(axis=1) + limit / 2))
-        worst = problem.take(able).costs(setting.state[able]).max(axis=1, initial=0)
-        rejected[able] = worst > limit[able]
-        return np.asarray(rejected)
+    """Whether each trial (trials,) may have outliers.
 
-    layout, (misses, doubt, variance) = problem.layout, left_out(model, fit, problem)
+    Late readings can pass for an offset or a scale: if they are few, or if the sigma can widen too.
+    """
+    common = np.isin(model.shared.names, ("offset", "scale"))
+    corrected: Array = np.any(fit.setting.shared[:, common], axis=1)
+    if model.fitted.any():
+        noisy = np.any(~model.fitted | (fit.setting.factors > model.least), axis=1)
+        return np.asarray(noisy & (corrected | _fails_students_t(model, fit)))
+    few = fit.assessment.summary.freedom < _FEW
+    return np.asarray((corrected & few) | _fails_chi_square(model, fit))
+
+
+def _fails_chi_square(model: NoiseModel, fit: Fit) -> Array:
+    """The test of each part's cost, and of the worst reading's."""
+    problem, found = model.problem(fit.setting), fit.assessment
+    spare, rows = spare_rows(problem), np.count_nonzero(problem.weight, axis=1)
+    chance = np.where(spare < _FEW, _FALSE_ALARM_IF_FEW, _FALSE_ALARM) / spare.shape[1]
+    fails: Array = np.any(found.spread.cost[:, :-1] > chi_square_limit(spare, chance), axis=1)
+    # One outlier hides in the sum of many squares, but only if that sum is not a low one.
+    limit = chi_square_limit(np.ones(len(rows)), _FALSE_ALARM / np.maximum(rows, 1))
+    able = np.flatnonzero(~fails & (found.summary.cost > spare.sum(axis=1) + limit / 2))
+    worst = problem.take(able).costs(fit.setting.state[able]).max(axis=1, initial=0)
+    fails[able] = worst > limit[able]
+    return fails
+
+
+def _fails_students_t(model: NoiseModel, fit: Fit) -> Array:
+    """The test of the worst reading, against the sigma of the others."""
+    misses, doubt, variance = left_out(model, fit, model.problem(fit.setting))
     checked = model.present & (variance > _CHECKED * (variance + doubt))
-    scores = checked * misses / np.sqrt(variance + doubt)
-    count, freedom = (
-        np.maximum(layout.sum_by_term(checked), 1),
-        np.maximum(found.summary.freedom[:, None], 2),
-    )
-    worst = np.stack([(scores[:, span] ** 2).max(axis=1) for span in layout.spans], axis=1)
-    # The worst reading has widened the sigma that it is measured in.
-    worst *= np.where(model.fitted, (freedom - 1) / np.maximum(freedom - worst, 1e-9), 1)
-    limit = stdtrit(np.where(model.fitted, freedom - 1, 1e9), _FALSE_ALARM_IF_FEW / (2 * count))
-    skewness = layout.sum_by_term(scores**3) / np.sqrt(6 * count)
-    kurtosis = (layout.sum_by_term(scores**4) - 3 * count) / np.sqrt(24 * count)
-    rejected = (worst > limit**2) | (np.maximum(skewness, kurtosis) > _MOMENT_ALARM)
-    rejected |= model.can_be_late & (setting.factors > _ROUGH * model.most)
-    rejected |= (found.freedom.sum(axis=1, keepdims=True) < _FEW) & (found.cost > SOME_FREEDOM)
-    noisy = ~model.fitted | (setting.factors > model.least)
-    return np.asarray(((rejected | corrected[:, None]) & noisy).any(axis=1))
+    worst = (checked * misses**2 / (variance + doubt)).max(axis=1)
+    others = np.maximum(fit.assessment.summary.freedom - 1, 1)
+    chance = _FALSE_ALARM_IF_FEW / (2 * np.maximum(checked.sum(axis=1), 1))
+    return np.asarray(worst * others > stdtrit(others, chance) ** 2 * (others + 1 - worst))
 
 
 def in_sigmas(
@@ -94,10 +89,8 @@ def unbent(problem: Problem, state: Array, fitted: Array) -> Array:
     """From a least-squares state, one that fits most readings well and ignores the rest."""
     scaled = in_sigmas(problem, state, fitted, believed=np.inf)
     sharpening = np.where(fitted, _SHARPENING, 1)[problem.layout.term_of]
-    scaled = replace(scaled, weight=scaled.weight * sharpening)
-    for loss in _SCHEDULE:
-        state = minimise(replace(scaled, loss=loss), state, _STEPS_A_STAGE).state
-    return state
+    sharp = replace(scaled, weight=scaled.weight * sharpening, loss=_FORGIVING)
+    return minimise(sharp, state, _STEPS).state
 
 
 def under_fixed_loss(

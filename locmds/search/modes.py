@@ -17,12 +17,12 @@ class Modes(NamedTuple):
     node: Array
     gap: Array  # (modes, d) from the position that is reported
     excess: Array  # -2 ln of its odds against that one
-    spread: Array  # its variance over that one's
     same_readings: Array  # whether it has the same outliers as that one
 
     @classmethod
     def none(cls, dim: int) -> "Modes":
-        return cls(*np.empty((2, 0), int), np.empty((0, dim)), *np.empty((2, 0)), np.empty(0, bool))
+        nobody = np.empty(0, int)
+        return cls(nobody, nobody, np.empty((0, dim)), np.empty(0), np.empty(0, bool))
 
     @classmethod
     def joined(cls, *lists: "Modes") -> "Modes":
@@ -65,9 +65,9 @@ class Rivals(NamedTuple):
         self.offer(trials, nodes, here[at], other.position[at], other.excess[at])
 
     def as_modes(self, here: Array) -> Modes:
-        at = np.nonzero(self.excess < AS_GOOD)
-        ones = np.ones(len(at[0]))
-        return Modes(*at, self.position[at] - here[at], self.excess[at], ones, ones > 0)
+        at = trials, nodes = np.nonzero(self.excess < AS_GOOD)
+        gaps = self.position[at] - here[at]
+        return Modes(trials, nodes, gaps, self.excess[at], np.ones(len(nodes), bool))
 
 
 def _risk(gap: Array, excess: Array) -> Array:

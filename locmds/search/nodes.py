@@ -9,7 +9,7 @@ from locmds.models.geometry import LOG_RANGE, RANGE
 from locmds.models.odds import AS_GOOD
 from locmds.problem.cut_out import CutOut, cut_out
 from locmds.problem.minimise import minimise, with_best_offsets
-from locmds.search.loop import BETTER, Proposal, Search, best_among_neighbours
+from locmds.search.loop import Proposal, Search, best_among_neighbours
 from locmds.search.mirrors import SIGHTED, Mirrors, mirrors
 
 DISTINCT = 0.01  # of a typical link: minima nearer than this are one
@@ -103,8 +103,6 @@ def _best_other(alone: CutOut, starts: list[Array]) -> tuple[Array, Array]:
     excess = cost - cost[:, :1]
     excess[np.linalg.norm(minima - minima[:, :1], axis=2) < DISTINCT * size] = np.inf
     excess[is_spurious(copies, state).reshape(count, -1) & (excess > -AS_GOOD)] = np.inf
-    off_a_saddle = np.linalg.norm(minima[:, 0] - starts[0], axis=1) > DISTINCT * size[:, 0]
-    excess[off_a_saddle, 0] = 2 * BETTER
     best = np.arange(count), excess.argmin(axis=1)
     return minima[best], excess[best]
 

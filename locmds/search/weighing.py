@@ -4,7 +4,7 @@ With few readings, one outlier can pass for another or for a shared error, so th
 one by one. An explanation is a set of outliers and a minimum of the rest. Its score, -2 ln of its
 posterior weight, is
 
-    deviance of all kept readings + ln(det H_kept / det H_all) - 2 sum of ln(odds of each outlier)
+    deviance of all kept readings - 2 sum of ln(odds of each outlier)
 
 where the deviance has the sigma and the shared errors integrated out. One more explanation is that
 the node is faulty: its readings have a sigma of their own.
@@ -23,18 +23,18 @@ from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.mixture import Mixture
 from locmds.noise.model import MOST_READINGS, NoiseModel
 from locmds.noise.shared import Hypotheses, Summary
-from locmds.noise.variance import SOME_FREEDOM, deviance
+from locmds.noise.variance import deviance
 from locmds.numerics import trees
 from locmds.problem.cut_out import CutOut
 from locmds.problem.spread import Spread, own_unknowns, spread
 from locmds.search.mirrors import mirrors
 from locmds.search.modes import Modes
-from locmds.search.nodes import DISTINCT, descend, is_spurious, scattered_starts
+from locmds.search.nodes import DISTINCT, descend, is_spurious
 
 _MOST_SETS, _MOST_OUTLIERS = 100, 3  # all pairs of 13 readings, or all triples of 8
 _SHORTLIST = 16  # explanations with several outliers that are weighed in full
 _FAULTY_ODDS = 2e-3
-COPIES = 3 * _MOST_SETS  # of a node: each set has three starts
+COPIES = 2 * _MOST_SETS  # of a node: each set has two starts
 
 
 class _Candidates(NamedTuple):
@@ -106,12 +106,10 @@ class Weighing:
             problem=replace(copies.problem, weight=copies.problem.weight * ~found.aside)
         )
         local = self._spread(kept, lane, found.state)
-        volume, extent = self._volume(kept, local)
-        whole = self._volume(copies, spread(copies.problem, found.state))[0]
         own = local.border_information, local.border_pull, found.cost, found.freedom
         summary = Summary(*(rest[lane] + part for rest, part in zip(self.rest, own, strict=True)))
         hypotheses = self._weigh(lane, summary)
-        score = hypotheses.total_deviance + whole - volume + found.surprise
+        score = hypotheses.total_deviance + found.surprise
         unchecked = (found.freedom < 1) & found.aside.any(axis=1)
         score[unchecked | is_spurious(kept, found.state)] = np.inf
 
@@ -119,12 +117,6 @@ class Weighing:
         step = hypotheses.mean(chances, hypotheses.values) - self._values(lane)
         shift = layout.as_state(np.einsum("ck,cku->cu", step, local.moves))
         places = copies.position(found.state - shift)
-        if self.most is not None:
-            left = summary.freedom[:, None] - hypotheses.used.sum(axis=2)
-            variance = hypotheses.cost / np.maximum(left, SOME_FREEDOM)
-            extent = extent * np.minimum(
-                hypotheses.mean(chances, variance), self.most[self.trial[lane]]
-            )
 
         best = np.lexsort((score, lane))[lane.searchsorted(np.arange(count))]
         plain = np.lexsort((found.cost, found.aside.any(axis=1), lane))[
@@ -138,14 +130,14 @@ class Weighing:
 
         excess = score - least[lane]
         other = (excess < AS_GOOD) & (np.arange(len(lane)) != best[lane]) & ~faulty[lane]
-        gaps, ratio = places - places[best[lane]], extent / (extent[best[lane]] + 1e-300)
+        gaps = places - places[best[lane]]
         same = (found.aside == found.aside[best[lane]]).all(axis=1)
-        modes = Modes(self.trial[lane], self.node[lane], gaps, excess, ratio, same)
+        modes = Modes(self.trial[lane], self.node[lane], gaps, excess, same)
         return choice, found.aside[best], trees.take(modes, other)
 
     def _minima(self) -> _Candidates:
-        """For each set of outliers, the minima below the node's place, the middle of its
-        neighbours, and the mirror image of the better of those."""
+        """For each set of outliers, the minima below the node's place and below the mirror image
+        of that."""
         rank, degree = self.present.cumsum(axis=1) - 1, self.present.sum(axis=1)
         bit = self.present << rank.clip(0)
         now = (bit * (self.inlier < 0.5)).sum(axis=1)
@@ -171,16 +163,10 @@ class Weighing:
         kept = copies._replace(
             problem=replace(copies.problem, weight=copies.problem.weight * ~aside)
         )
-        ends = [
-            descend(kept, start)
-            for start in (kept.position(kept.state), scattered_starts(self.alone)[0][lane])
-        ]
-        better = np.where((ends[1][1] < ends[0][1])[:, None], ends[1][0], ends[0][0])
+        ends, each = [descend(kept, kept.position(kept.state))], np.arange(len(lane))
         group = np.tile(np.where(kept.problem.layout.movable, 0, -1), (len(lane), 1))
-        image = mirrors(kept.problem, better, group).reflect(
-            np.arange(len(lane)), 0 * lane, kept.position(better)
-        )
-        ends.append(descend(kept, image))
+        planes = mirrors(kept.problem, ends[0][0], group)
+        ends.append(descend(kept, planes.reflect(each, 0 * each, kept.position(ends[0][0]))))
 
         law = Mixture(*(values[self.trial[lane]][:, self.term] for values in self.setting.mixture))
         sigma, lists = np.sqrt(2 * np.pi / np.where(aside, copies.problem.weight, 1)), []
@@ -231,12 +217,3 @@ class Weighing:
         stretch = self.model.stretch(self.setting)[self.trial[lane]][:, self.shared.term]
         stretch[~self.on_its_own[lane]] = np.inf
         return in_shared_units(spread(copies.problem, state, self.border), stretch)
-
-    def _volume(self, copies: CutOut, found: Spread) -> tuple[Array, Array]:
-        """ln det and the trace of each covariance. Along a direction that the readings hold only
-        to second order, the variance is about a link times the least standard deviation."""
-        problem = copies.problem
-        axes = int(problem.layout.free[0].sum()) - problem.held_axes
-        variances = np.linalg.eigvalsh(found.covariance[:, 0])[:, -axes:].clip(1e-300)
-        variances = np.minimum(variances, 2 * problem.size * np.sqrt(variances[:, :1]))
-        return np.log(variances).sum(axis=1), variances.sum(axis=1)

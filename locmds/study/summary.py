@@ -134,7 +134,11 @@ def _bound_label(scenario: Scenario) -> str:
     label, ranging = "CRLB", scenario.measurements.range
     if scenario.anchors.sigma:
         label = "hybrid CRLB"
-    if ranging and any(fault and fault.share != 0 for fault in (ranging.blocked, ranging.outliers)):
+    faults = (ranging.blocked, ranging.outliers) if ranging else ()
+    walled = any(
+        any(each or ()) for each in (scenario.region.wall_delay, scenario.region.wall_loss_db)
+    )
+    if walled or any(fault and fault.share != 0 for fault in faults):
         label += " without bias or outliers"
     return label if scenario.anchors.size else f"{label} after a rigid fit"
 

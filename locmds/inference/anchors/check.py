@@ -117,7 +117,7 @@ def _as_modes(best: Estimates, rival: Estimates, excess: float) -> Modes:
     gaps = (rival.positions - best.positions)[0]
     nodes = np.flatnonzero(np.isfinite(gaps).all(axis=1) & ~best.solution.batch.is_anchor)
     ones = np.ones(len(nodes))
-    return Modes(0 * nodes, nodes, gaps[nodes], max(excess, 0) * ones, ones, ones == 0)
+    return Modes(0 * nodes, nodes, gaps[nodes], max(excess, 0) * ones, ones == 0)
 
 
 def _alternatives(best: Hypothesis, rival: Hypothesis) -> Hypothesis:
