@@ -82,7 +82,7 @@ class Facets(NamedTuple):
         return np.asarray(KDTree(self.points).query(points)[1])
 
 
-_NO_FACETS = Facets(*np.empty((2, 0, 3)), np.empty((0, 0), np.int64))
+_NO_FACETS = Facets(np.empty((0, 3)), np.empty((0, 3)), np.empty((0, 0), np.int64))
 
 
 def grow(

@@ -22,7 +22,8 @@ class Modes(NamedTuple):
 
     @classmethod
     def none(cls, dim: int) -> "Modes":
-        return cls(*np.empty((2, 0), int), np.empty((0, dim)), *np.empty((2, 0)), np.empty(0, bool))
+        index, value = np.empty(0, int), np.empty(0)
+        return cls(index, index, np.empty((0, dim)), value, value, np.empty(0, bool))
 
     @classmethod
     def joined(cls, *lists: "Modes") -> "Modes":
@@ -65,9 +66,9 @@ class Rivals(NamedTuple):
         self.offer(trials, nodes, here[at], other.position[at], other.excess[at])
 
     def as_modes(self, here: Array) -> Modes:
-        at = np.nonzero(self.excess < AS_GOOD)
-        ones = np.ones(len(at[0]))
-        return Modes(*at, self.position[at] - here[at], self.excess[at], ones, ones > 0)
+        at = trial, node = np.nonzero(self.excess < AS_GOOD)
+        ones = np.ones(len(node))
+        return Modes(trial, node, self.position[at] - here[at], self.excess[at], ones, ones > 0)
 
 
 def _risk(gap: Array, excess: Array) -> Array:

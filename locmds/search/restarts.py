@@ -37,7 +37,7 @@ _SLOW_SLACK = 4  # standard deviations of chi-square, where another start would 
 def first_minimum(batch: Batch, problem: Problem, restarts: bool = True) -> Minimum:
     batch = for_starts(batch)
     linear, (first, *others) = from_bearings(batch), starts_for(batch)
-    unreached = np.isnan(linear).any(axis=(1, 2))
+    unreached = np.asarray(np.isnan(linear).any(axis=(1, 2)))
     mapped, trials = linear.copy(), np.flatnonzero(unreached)
     if len(trials):
         mapped[trials] = first(batch if unreached.all() else batch.take(trials))
