@@ -73,11 +73,11 @@ def jacobian_matrix(problem: Problem, state: Array) -> Any:
     """J (m, unknowns) of a problem of one trial, as a sparse array."""
     from scipy.sparse import csr_array, vstack
 
-    terms = []
-    for slopes, block in zip(problem.jacobians(state), problem.layout.blocks, strict=True):
-        values = np.pad(
-            slopes[0], ((0, 0), (0, block.columns.shape[1] - slopes.shape[2])), constant_values=-1
-        )
+    layout, offsets, terms = problem.layout, problem.offset_slopes(state)[0], []
+    for slopes, block, span in zip(
+        problem.jacobians(state), layout.blocks, layout.spans, strict=True
+    ):
+        values = np.column_stack([slopes[0], offsets[span]])
         row, place = np.nonzero(block.columns >= 0)
         cells, shape = (row, block.columns[row, place]), (len(values), len(problem.layout.unknowns))
         terms.append(csr_array((values[row, place], cells), shape))
