@@ -17,7 +17,6 @@ from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
 from locmds.noise.variance import SOME_FREEDOM
 from locmds.problem.build import path_loss_guess, spans
-from locmds.problem.spread import spare_rows
 
 _STATUS_MEANINGS = {
     Status.AMBIGUOUS: "another position fits about as well",
@@ -41,7 +40,7 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
             shared = {f"{name} offset": offset, f"{name} scale": stretch[term] - 1}
             found |= {label: value for label, value in shared.items() if value}
             continue
-        if spare_rows(model.given).sum() < model.shared.path_loss.sum():
+        if assessed.summary.freedom[0] + SOME_FREEDOM < model.shared.path_loss.sum():
             continue
         if batch.path_loss.p0 is None:
             own = stretch[term] * clocks[0, model.given.layout.offset[span.start]]
