@@ -8,6 +8,7 @@ LIMITS = {
     "rows of trials": 200_000_000,
     "faces": 10_000_000,
     "wall segments": 100_000,
+    "devices to calibrate": 2_000,
     "sweep points": 10_000,
     "bytes of table": 2_000_000_000,
     "characters on a line": 1_000_000,

@@ -73,6 +73,7 @@ class Batch:
     frame: tuple[int, ...] = ()  # without anchors: the nodes at the origin, on +x, at +y and at +z
     walls: Walls | None = None
     tilt: Array | None = None  # (trials, n, 2): each node's pitch and roll
+    calibrating: bool = False  # whether each id is to have an offset; see noise/calibrating.py
 
     @property
     def trials(self) -> int:

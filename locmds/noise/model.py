@@ -9,6 +9,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.models.kinds import KINDS
+from locmds.noise.calibrating import calibration_errors
 from locmds.noise.mixture import Beliefs, Mixture
 from locmds.noise.shared import Shared
 from locmds.numerics import trees
@@ -67,7 +68,9 @@ class NoiseModel:
         most = weight * (unit * [kind.largest_sigma for kind in kinds]) ** 2
         return cls(
             given,
-            Shared.of(batch, layout, shared_errors),
+            calibration_errors(batch, given)
+            if batch.calibrating and shared_errors
+            else Shared.of(batch, layout, shared_errors),
             batch.fitted,
             np.array([kind.can_be_late for kind in kinds]),
             weight**-0.5,

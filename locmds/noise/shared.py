@@ -120,6 +120,8 @@ class Shared:
 
     def with_devices(self, batch: Batch, layout: Layout) -> "Shared":
         """With an offset for each busy device, which a link has from both of its ends."""
+        if batch.calibrating:  # then every device has one already
+            return self
         shared, columns = self, np.full(layout.links.shape, -1)
         for term, (kind, span) in enumerate(zip(batch.readings, layout.spans, strict=True)):
             for name in set(KINDS[kind].shared) & set(_DEVICES):
