@@ -13,6 +13,7 @@ from locmds.cli.common import (
     OUTPUT,
     POSITIVE,
     RANGE_UNITS,
+    Finite,
     announce_compiling,
     id_list,
     keep_apart,
@@ -26,12 +27,18 @@ from locmds.cli.common import (
 @click.option("--out", type=OUTPUT, help="File for the calibration.  [default: standard output]")
 @click.option("--format", "log_format", type=LOG_FORMATS, help="The measurements are a device log.")
 @click.option("--range-sigma", type=POSITIVE, help="Metres.")
+@click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]")
+@click.option("--rss-exponent", type=POSITIVE, help="Of the path loss.  [default: fitted]")
+@click.option(
+    "--static", callback=id_list, help="ID,ID,...: unknown nodes that stay put over all epochs."
+)
 @click.option("--range-unit", type=RANGE_UNITS)
 @click.option(
     "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
 )
 def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **options: Any) -> None:
-    """Find each device's range offset, and each direction finder's heading."""
+    """Find each device's range offset and gain, and how direction finders are mounted."""
+    from locmds.io.calibrations import CORRECTIONS
     from locmds.io.networks import read_network
     from locmds.io.tables import write_table
     from locmds.site import calibration
@@ -43,7 +50,7 @@ def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **option
     write_table(out, found.table)
     for finding in found.findings:
         say(finding)
-    if all(
-        math.isnan(v) for name in ("range_offset", "heading") for v in found.table.get(name, ())
-    ):
-        sys.exit(1)
+    told = [name for name in CORRECTIONS if not all(map(math.isnan, found.table.get(name, ())))]
+    if "range_offset" in told:
+        say("An antenna delay is to be added to each of the device's TX and RX delays.")
+    sys.exit(0 if told else 1)

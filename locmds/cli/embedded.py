@@ -103,7 +103,10 @@ def export_c(
     from locmds.io.calibrations import read_corrections
     from locmds.site import export
 
-    anchors, offsets = _anchors(nodes).anchors, read_corrections(calibration).offsets
+    anchors, corrections = _anchors(nodes).anchors, read_corrections(calibration)
+    if len(corrections.ids) > 1:  # a single row may be the tag's
+        corrections.check_ids(anchors)
+    offsets = corrections.offsets
     others = [tag] if tag else sorted(offsets.keys() - anchors.keys())
     if len(others) > 1 or not offsets.keys() >= set(others):
         raise InputError(f"--tag must name one of the calibrated devices: {listed(offsets)}")

@@ -59,7 +59,7 @@ class Problem:
 
     def like(self, layout: Layout, target: Array, weight: Array, size: Array) -> Self:
         """Other readings in the same space."""
-        rows = {"target": target, "weight": weight, "size": size}
+        rows: dict[str, Any] = {"target": target, "weight": weight, "size": size}
         return replace(self, layout=layout, **rows, spring=None, prior=None, prior_weight=None)
 
     def with_prior(self, state: Array, weight: Array) -> Self:

@@ -1,8 +1,7 @@
-"""Each device's range offset and each direction finder's heading, with a self-survey if need be."""
+"""Each device's offset, gain and mounting, with a self-survey if need be."""
 
-import copy
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,14 @@ from locmds.core.batch import Batch
 from locmds.core.convert import to_batch
 from locmds.core.network import Network
 from locmds.errors import InputError, listed
-from locmds.models.geometry import AZIMUTH, RANGE, wrap
-from locmds.solvers.locate import locate
+from locmds.limits import check_limit
+from locmds.noise.calibrating import OWN_PARTS
+from locmds.site.offsets import Offsets, survey
+from locmds.site.orientation import UNKNOWN, Sightings, orientation
 
 _METRES_PER_NS, _METRES_PER_TICK = 0.299792458, 4.6918e-3  # the tick is the DW1000's
-_MOST_UNKNOWNS = 2000
-_EXACT_STEPS = {"atol": 1e-12, "btol": 1e-12, "regularize": False}
+_COLUMNS = {"range": "range_offset", "rss": "rss_gain"}
+_DECIMALS = 9  # of a metre: what lies below is the rounding of the turn into the frame
 
 
 @dataclass(frozen=True)
@@ -27,151 +28,102 @@ class Calibration:
 
 
 def calibrate(network: Network) -> Calibration:
-    """range = distance + offset + offset, and direction = heading + sign * local_azimuth."""
+    """range = distance + offset + offset, rss = path loss + gain + gain, and each direction
+    finder's heading, pitch, roll and the sign of its azimuths."""
     if (
         network.geographic
         or network.surface
-        or not network.readings.keys() & {"range", "local_azimuth"}
+        or not network.readings.keys() & {*OWN_PARTS, "local_azimuth"}
     ):
-        raise InputError("calibrate needs ranges or local azimuths, between nodes in x, y and z")
+        raise InputError(
+            "calibrate needs ranges, RSS or local azimuths, between nodes in x, y and z"
+        )
     batch, findings = to_batch(network).batch, list[str]()
     number = {node: k for k, node in enumerate(network.ids)}
     device = np.array([number[node] for node in batch.ids])
     table: dict[str, Any] = {"id": network.ids}
     positions = batch.known[0]
-    if "range" in batch.readings:
-        offsets, sd, positions = _range_offsets(network, batch, device, findings)
-        table |= {"range_offset": offsets, "sd_range_offset": sd}
-        table |= {
-            "antenna_delay_ns": offsets / _METRES_PER_NS,
-            "dw1000_ticks": offsets / _METRES_PER_TICK,
-        }
+    if batch.readings.keys() & OWN_PARTS:
+        check_limit("devices to calibrate", len(network.ids), "the network")
+        found, offsets, path_loss, alike = survey(_without_own_frames(batch))
+        positions = found.positions[0].round(_DECIMALS) + 0.0
+        for kind, own in offsets.items():
+            table |= _offset_columns(kind, own, device, len(network.ids))
+            findings += _offset_findings(kind, own, batch)
+        if alike:
+            findings.append(
+                "The ranges show no clear difference between the devices, so their offsets are "
+                "drawn together. More links between known positions would show smaller ones."
+            )
+        table |= {f"rss_{name}": np.full(len(number), value) for name, value in path_loss.items()}
+        lost = next(iter(offsets.values()))
+        positions[np.isin(device, device[lost.nodes[lost.lost]]) & ~batch.is_anchor] = np.nan
     if "local_azimuth" in batch.readings:
-        table |= _headings(network, batch, device, positions, findings)
-    if network.epoch is None and not batch.is_anchor.all():
-        table |= dict(zip("xyz", positions.T, strict=False))
+        table |= _orientation_columns(network, batch, device, positions, findings)
+    fixed = network.is_static | (network.epoch is None)
+    if (fixed & ~network.is_anchor).any():
+        places = np.full(network.known.shape, np.nan)
+        places[device[fixed[device]]] = positions[fixed[device]]
+        table |= dict(zip("xyz", places.T, strict=False))
     return Calibration(table, findings)
 
 
-def _range_offsets(
-    network: Network, batch: Batch, device: Array, findings: list[str]
-) -> tuple[Array, Array, Array]:
-    from scipy.optimize import least_squares
-    from scipy.sparse import csr_array, hstack
+def _without_own_frames(batch: Batch) -> Batch:
+    """Angles cannot help to place the nodes before their device's mounting is known."""
+    if "local_azimuth" not in batch.readings:
+        return batch
+    kinds = [kind for kind in batch.readings if kind not in ("local_azimuth", "elevation")]
+    return replace(batch, readings={kind: batch.readings[kind] for kind in kinds})
 
-    ranges, free, count = batch.readings["range"], batch.unknown, len(network.ids)
-    if count + free.sum() > _MOST_UNKNOWNS:
-        raise InputError(
-            f"calibrate takes up to {_MOST_UNKNOWNS:,} offsets and coordinates; use fewer epochs"
-        )
-    links, value, rows = ranges.links, ranges.value[0], np.arange(len(ranges.links))
-    shares = csr_array(
-        (np.ones(links.size), (rows.repeat(2), device[links].ravel())), (len(rows), count)
-    )
-    cells = (
-        rows.repeat(2 * batch.dim),
-        (links[:, :, None] * batch.dim + np.arange(batch.dim)).ravel(),
-    )
 
-    def placed(x: Array) -> Array:
-        positions: Array = batch.known[0].copy()
-        positions[free] = x[count:]
-        return positions
+def _offset_columns(kind: str, offsets: Offsets, device: Array, count: int) -> dict[str, Array]:
+    value, sd = np.full((2, count), np.nan)
+    value[device[offsets.nodes]], sd[device[offsets.nodes]] = offsets.value, offsets.sd
+    columns = {_COLUMNS[kind]: value, f"sd_{_COLUMNS[kind]}": sd}
+    if kind == "range":
+        # A two-way range is long by half of each end's TX and RX delays together.
+        columns["antenna_delay_ns"] = value / _METRES_PER_NS
+        columns["dw1000_ticks"] = value / _METRES_PER_TICK
+    return columns
 
-    def misses(x: Array) -> Array:
-        return np.asarray(RANGE.predict(links, placed(x)[None])[0] + shares @ x[:count] - value)
 
-    def jacobian(x: Array) -> Any:
-        slopes = RANGE.gradient(np.diff(placed(x)[links], axis=1)[:, 0], 0)
-        by_node = csr_array((np.hstack([-slopes, slopes]).ravel(), cells), (len(rows), free.size))
-        return hstack([shares, by_node[:, free.ravel()]], "csr")
-
-    solve = partial(least_squares, misses, max_nfev=60, jac=jacobian, tr_options=_EXACT_STEPS)
-    fit = min(map(solve, _starts(network, batch)), key=lambda f: f.cost)
-    scale = max(2 * float(np.median(np.abs(fit.fun))), 1e-2)
-    fit = solve(fit.x, loss="soft_l1", f_scale=2 * scale)
-
-    matrix = jacobian(fit.x)
-    strengths, axes = np.linalg.eigh((matrix.T @ matrix).toarray())
-    firm = strengths > 1e-10 * strengths[-1]
-    loose, spare = axes[:count, ~firm], len(links) - int(firm.sum())
-    variance = (
-        np.minimum(fit.fun**2, (4 * scale) ** 2).sum() / spare if spare else ranges.jitter or np.nan
-    )
-    variance = float(np.mean(ranges.noise.sigma**2)) if ranges.noise and not spare else variance
-    sd = np.sqrt(variance * (axes[:count, firm] ** 2 / strengths[firm]).sum(axis=1))
-    # What no reading can tell is shared out evenly, which is harmless if it cancels in every link.
-    offsets = fit.x[:count] - loose @ np.linalg.lstsq(loose, fit.x[:count], 1e-6)[0] * (
-        np.abs(loose).max(initial=0) > 1e-6
-    )
-    heard, split = shares.sum(axis=0) > 0, np.abs(loose).max(axis=1, initial=0) > 1e-6
-    untold = np.abs(shares @ loose).max(axis=1, initial=0) > 1e-6
-    lost = untold @ shares > 0
-    if lost.any():
-        names = listed(network.ids[k] for k in np.flatnonzero(lost))
-        findings.append(
-            f"The readings cannot tell the offsets of {names} from their positions. Survey more "
+def _offset_findings(kind: str, offsets: Offsets, batch: Batch) -> Iterator[str]:
+    what = "offsets" if kind == "range" else "gains"
+    if offsets.lost.any():
+        names = listed(batch.ids[node] for node in offsets.nodes[offsets.lost])
+        yield (
+            f"The readings cannot tell the {what} of {names} from their positions. Survey more "
             "nodes, or link more of them."
         )
-    elif (split & heard).any():
-        findings.append(
-            "Only sums of offsets are known, as no ring of links is odd. They are split "
-            "evenly: good for these links, but not as antenna delays."
+    if offsets.split.any():
+        yield (
+            f"Only sums of {what} are known, as no ring of links is odd. They are split evenly: "
+            "good for these links" + (", but not as antenna delays." if kind == "range" else ".")
         )
-    offsets[lost | ~heard], sd[split] = np.nan, np.nan
-    positions = placed(fit.x)
-    if batch.is_anchor.any():
-        moving = np.zeros(free.shape, bool)
-        moving[free] = np.abs(axes[count:, ~firm]).max(axis=1, initial=0) > 1e-6
-        positions[moving.any(axis=1)] = np.nan
-    positions[lost[device] & ~batch.is_anchor] = np.nan
-    return offsets, sd, positions
 
 
-def _starts(network: Network, batch: Batch) -> list[Array]:
-    """Offsets may dwarf the distances, so a few common ones are tried for the self-survey."""
-    count, ranges = len(network.ids), batch.readings["range"]
-    if batch.is_anchor.all():
-        return [np.zeros(count)]
-    extra = ranges.value[0] - RANGE.predict(ranges.links, batch.known)[0]
-    shortest, spread = ranges.value.min(), np.ptp(ranges.value)
-    surveyed = extra[np.isfinite(extra)]
-    starts = []
-    for common in (
-        [np.median(surveyed)] if len(surveyed) else [0, shortest - 0.3 * spread, shortest - spread]
-    ):
-        guess = copy.copy(network)
-        guess.range, guess.local_azimuth = network.readings["range"] - common, None
-        found = locate(guess, {"ml": {"loss": "squared"}}).positions
-        found = np.where(
-            np.isnan(found),
-            np.random.default_rng(0).normal(batch.middle[0], batch.size[0], found.shape),
-            found,
-        )
-        starts.append(np.append(np.full(count, common / 2), found[batch.unknown]))
-    return starts
-
-
-def _headings(
+def _orientation_columns(
     network: Network, batch: Batch, device: Array, positions: Array, findings: list[str]
 ) -> dict[str, Array]:
-    readings = batch.readings["local_azimuth"]
-    true = AZIMUTH.predict(readings.links, positions[None])[0]
-    heading, sd, signs = np.full((3, len(network.ids)), np.nan)
-    for finder in np.unique(device[readings.links[:, 0]]):
-        rows = (device[readings.links[:, 0]] == finder) & np.isfinite(true)
-        fits = []
-        for sign in (1, -1) if rows.sum() > 1 else ():
-            turns = true[rows] - sign * readings.value[0, rows]
-            mean = np.angle(np.exp(1j * turns).sum())
-            fits.append(((wrap(turns - mean) ** 2).sum(), sign, mean))
-        fits.sort()
-        if fits and fits[1][0] > fits[0][0] * (1 + 11 / (rows.sum() - 1)) + 1e-4:
-            misfit, signs[finder], heading[finder] = fits[0]
-            sd[finder] = np.sqrt(misfit / (rows.sum() * (rows.sum() - 1)))
-        else:
-            findings.append(
-                f"The heading and sign of {network.ids[finder]} need known nodes in clearly "
-                "different directions."
-            )
-    return {"heading": np.degrees(heading), "sd_heading": np.degrees(sd), "sign": signs}
+    turns = batch.readings["local_azimuth"]
+    vectors = np.pad(np.diff(positions[turns.links], axis=1)[:, 0], ((0, 0), (0, 3 - batch.dim)))
+    climbs, usable = np.full(len(vectors), np.nan), np.linalg.norm(vectors, axis=1) > 0
+    if "elevation" in batch.readings:
+        partner = batch.same_link("local_azimuth", "elevation")
+        climbs = np.where(partner >= 0, batch.readings["elevation"].value[0, partner], np.nan)
+    readers, found = device[turns.links[:, 0]], [UNKNOWN] * len(network.ids)
+    for finder in np.unique(readers):
+        rows = (readers == finder) & usable
+        seen = Sightings(vectors[rows], turns.value[0, rows], climbs[rows])
+        found[finder] = orientation(seen, network.tilts[finder])
+    if unknown := [network.ids[k] for k in np.unique(readers) if found[k] is UNKNOWN]:
+        findings.append(
+            f"The heading and sign of {listed(unknown)} need known nodes in clearly different "
+            "directions."
+        )
+    angles, sd, signs = map(np.array, zip(*found, strict=True))
+    columns: dict[str, Array] = {}
+    for k, name in enumerate(["heading", "pitch", "roll"]):
+        if name == "heading" or "elevation" in batch.readings:
+            columns |= {name: np.degrees(angles[:, k]), f"sd_{name}": np.degrees(sd[:, k])}
+    return columns | {"sign": signs}

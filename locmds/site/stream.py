@@ -26,9 +26,12 @@ def fixes(
         dict(zip(nodes.ids, nodes.headings, strict=True)) if nodes else {}
     ) | corrections.headings
     tilts = dict(zip(nodes.ids, nodes.tilts, strict=True)) if nodes else {}
+    tilts |= corrections.tilts
     dim, last, locator = nodes.coordinates.shape[1] if nodes else 3, None, None
     for epoch, record in enumerate(records):
         places = known or record.places
+        if epoch == 0:
+            corrections.check_ids([*places, *record.readings.keys() - places.keys(), record.tag])
         if len(unknown) < 20:
             unknown |= record.readings.keys() - places.keys()
         if not (heard := [anchor for anchor in record.readings if anchor in places]):

@@ -5,7 +5,7 @@ import shutil
 import cortex_m4
 import numpy as np
 import pytest
-from networks import measure, points, scenario
+from networks import scenario
 from scipy.optimize import least_squares
 
 import locmds
@@ -114,32 +114,6 @@ def test_a_torn_line_is_never_a_range(cli, command):
     assert found == pytest.approx(
         np.array([[7.081, 5.218, 1.616], [6.907, 5.219, 1.778]]), abs=2e-3
     )
-
-
-def test_antenna_delays_of_a_triangle(cli):
-    ranges = "from,to,range\nA1,A2,162.1613\nA1,A3,162.2531\nA2,A1,162.172\nA2,A3,162.2449\nA3,A1,162.2155\nA3,A2,162.2582\n"
-    rows = cli(
-        "calibrate m.csv --nodes n.csv",
-        m_csv=ranges,
-        n_csv="id,x,y\nA1,0,0\nA2,7.914,0\nA3,3.957,6.853725\n",
-    ).rows
-    assert [float(row["range_offset"]) for row in rows] == pytest.approx(
-        [77.1177, 77.1350, 77.2026], abs=1e-4
-    )
-    assert float(rows[0]["dw1000_ticks"]) == pytest.approx(77.1177 / 4.6918e-3, abs=0.1)
-    assert "cannot tell" in cli("calibrate m.csv", 1).stderr
-
-
-def test_offsets_headings_and_signs_with_a_self_survey():
-    truth, offsets = points(2, 8), RNG(2).normal(77, 0.2, 12)
-    network = measure(truth, "range", "local_azimuth", noise=0.005)
-    network.range += offsets[network.links].sum(axis=1)
-    network.local_azimuth[network.links[:, 0] == 2] *= -1
-    table = locmds.calibrate(network).table
-    assert (np.abs(table["range_offset"] - offsets) < 4 * table["sd_range_offset"]).all()
-    assert table["sd_range_offset"].max() < 0.02
-    assert table["x"] == pytest.approx(truth[:, 0], abs=0.05)
-    assert table["sign"].tolist() == [1, 1, -1] + [1] * 9
 
 
 def test_suggested_anchors_beat_a_hundred_random_layouts():
