@@ -13,6 +13,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
+from locmds.inference.anchors.check import with_anchors_checked
 from locmds.inference.link_radius import by_link_radius
 from locmds.inference.outliers import explain_outliers, fit_fixed_loss, fit_mixture
 from locmds.inference.verdicts import judge
@@ -50,7 +51,7 @@ def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     # Each trial's links cross other walls.
     sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
     return _gathered(
-        batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
+        batch, sets, lambda trials: _checked(batch.take(trials) if sets[1:] else batch, loss)
     )
 
 
@@ -63,6 +64,13 @@ def _gathered(batch: Batch, sets: list[Array], solve: Callable[[Array], Estimate
     for trials in sets:
         whole.put(trials, solve(trials))
     return whole
+
+
+def _checked(batch: Batch, loss: LossName) -> Estimates:
+    """A loss that the user chose is applied to the network as it was given."""
+    if loss != "auto":
+        return _infer(batch, loss)
+    return with_anchors_checked(batch, lambda mended: _infer(mended, loss))
 
 
 def _infer(batch: Batch, loss: LossName) -> Estimates:
