@@ -42,6 +42,7 @@ def among(batch: Batch, nodes: Array) -> Batch:
         ids=[batch.ids[node] for node in nodes],
         known=batch.known[:, nodes],
         heading=batch.heading[:, nodes],
+        tilt=None if batch.tilt is None else batch.tilt[:, nodes],
         readings={kind: r for kind, r in readings.items() if r.present.any()},
         anchor_sigma=_taken(batch.anchor_sigma, nodes),
         link_radius=None,

@@ -38,6 +38,7 @@ def mended(batch: Batch, faults: Iterable[Fault]) -> Batch:
     place it, and its neighbours inherit the doubt. A faulty one loses its readings."""
     known, heading, readings = batch.known.copy(), batch.heading.copy(), batch.readings
     sigma = batch.anchor_sigma * np.ones(batch.nodes)
+    tilt = None if batch.tilt is None else batch.tilt.copy()
     for fault in faults:
         nodes = list(fault.anchors)
         if fault.cause == "moved":
@@ -46,12 +47,15 @@ def mended(batch: Batch, faults: Iterable[Fault]) -> Batch:
             known[0, nodes] = known[0, nodes[::-1]]
             if np.isfinite(heading[0, nodes]).all():
                 heading[0, nodes] = heading[0, nodes[::-1]]
+            if tilt is not None:
+                tilt[0, nodes] = tilt[0, nodes[::-1]]
         else:
             readings = {
                 kind: replace(r, value=np.where(rows_at(r.links, nodes), np.nan, r.value))
                 for kind, r in readings.items()
             }
-    return replace(batch, known=known, heading=heading, readings=readings, anchor_sigma=sigma)
+    placed = replace(batch, known=known, heading=heading, tilt=tilt, anchor_sigma=sigma)
+    return replace(placed, readings=readings)
 
 
 def all_misses(unmended: Problem, model: NoiseModel, setting: Setting) -> Array:

@@ -100,6 +100,7 @@ def _rough_fit(evidence: Evidence, sets: list[Changes]) -> tuple[NoiseModel, Set
         evidence.batch.take(np.zeros(len(sets), int)),
         known=np.concatenate([one.known for one in each]),
         heading=np.concatenate([one.heading for one in each]),
+        tilt=None if evidence.batch.tilt is None else np.concatenate([one.tilt for one in each]),
     )
     readings = {
         kind: replace(r, value=np.concatenate([one.readings[kind].value for one in each]))
