@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from locmds.core.batch import Batch
 from locmds.core.convert import to_batch
-from locmds.core.estimate import Estimate, Status
+from locmds.core.estimate import Estimate, Estimates, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.inference.findings import (
@@ -44,6 +45,20 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
     return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings)
 
 
+def as_estimate(batch: Batch, found: Estimates) -> Estimate:
+    """Of a batch of one trial."""
+    return Estimate(
+        ids=list(batch.ids),
+        positions=found.positions[0],
+        covariance=found.covariance[0],
+        status=_STATUSES[found.status[0]],
+        other=found.other[0],
+        headings=found.heading[0],
+        heading_sd=np.sqrt(found.heading_variance[0]),
+        faults=found.faults,
+    )
+
+
 def _solve(network: Network, method: Solver) -> Estimate:
     conversion = to_batch(network)
     batch = conversion.batch
@@ -55,14 +70,8 @@ def _solve(network: Network, method: Solver) -> Estimate:
     if likeliest is not method:
         found = judged_by(found, batch, method.estimate(batch))
     misses = misses_of(batch, found.solution)
-    estimate = Estimate(
-        ids=list(batch.ids),
-        positions=found.positions[0],
-        covariance=found.covariance[0],
-        status=_STATUSES[found.status[0]],
-        other=found.other[0],
-        headings=found.heading[0],
-        heading_sd=np.sqrt(found.heading_variance[0]),
+    estimate = replace(
+        as_estimate(batch, found),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
         epochs=conversion.epochs,
         residuals=residual_table(network, conversion, found.solution, misses),
