@@ -11,10 +11,12 @@ from locmds.core.batch import Batch
 from locmds.core.convert import to_batch
 from locmds.core.network import Network
 from locmds.errors import InputError, listed
+from locmds.inference.findings import wrong_anchors
 from locmds.limits import check_limit
 from locmds.noise.calibrating import OWN_PARTS
-from locmds.site.offsets import Offsets, survey
+from locmds.site.offsets import Offsets, Survey, survey
 from locmds.site.orientation import UNKNOWN, Sightings, orientation
+from locmds.solvers.locate import as_estimate
 
 _METRES_PER_NS, _METRES_PER_TICK = 0.299792458, 4.6918e-3  # the tick is the DW1000's
 _COLUMNS = {"range": "range_offset", "rss": "rss_gain"}
@@ -45,19 +47,10 @@ def calibrate(network: Network) -> Calibration:
     positions = batch.known[0]
     if batch.readings.keys() & OWN_PARTS:
         check_limit("devices to calibrate", len(network.ids), "the network")
-        found, offsets, path_loss, alike = survey(_without_own_frames(batch))
-        positions = found.positions[0].round(_DECIMALS) + 0.0
-        for kind, own in offsets.items():
-            table |= _offset_columns(kind, own, device, len(network.ids))
-            findings += _offset_findings(kind, own, batch)
-        if alike:
-            findings.append(
-                "The ranges show no clear difference between the devices, so their offsets are "
-                "drawn together. More links between known positions would show smaller ones."
-            )
-        table |= {f"rss_{name}": np.full(len(number), value) for name, value in path_loss.items()}
-        lost = next(iter(offsets.values()))
-        positions[np.isin(device, device[lost.nodes[lost.lost]]) & ~batch.is_anchor] = np.nan
+        surveyed = survey(_without_own_frames(batch))
+        table |= _offset_columns(surveyed, device, len(network.ids))
+        findings += surveyed.mistakes or _findings(surveyed, batch)
+        positions = positions if surveyed.mistakes else _positions(surveyed, batch, device)
     if "local_azimuth" in batch.readings:
         table |= _orientation_columns(network, batch, device, positions, findings)
     fixed = network.is_static | (network.epoch is None)
@@ -76,15 +69,38 @@ def _without_own_frames(batch: Batch) -> Batch:
     return replace(batch, readings={kind: batch.readings[kind] for kind in kinds})
 
 
-def _offset_columns(kind: str, offsets: Offsets, device: Array, count: int) -> dict[str, Array]:
-    value, sd = np.full((2, count), np.nan)
-    value[device[offsets.nodes]], sd[device[offsets.nodes]] = offsets.value, offsets.sd
-    columns = {_COLUMNS[kind]: value, f"sd_{_COLUMNS[kind]}": sd}
-    if kind == "range":
-        # A two-way range is long by half of each end's TX and RX delays together.
-        columns["antenna_delay_ns"] = value / _METRES_PER_NS
-        columns["dw1000_ticks"] = value / _METRES_PER_TICK
-    return columns
+def _positions(surveyed: Survey, batch: Batch, device: Array) -> Array:
+    """As the readings have them, even for a wrong anchor. NaN where an offset hides one."""
+    found, first = surveyed.found, next(iter(surveyed.offsets.values()))
+    elsewhere = batch.is_anchor[:, None] & np.isfinite(found.other[0])
+    positions = np.where(elsewhere, found.other[0], found.positions[0]).round(_DECIMALS) + 0.0
+    positions[np.isin(device, device[first.nodes[first.lost]]) & ~batch.is_anchor] = np.nan
+    return np.asarray(positions)
+
+
+def _offset_columns(surveyed: Survey, device: Array, count: int) -> dict[str, Array]:
+    columns: dict[str, Array] = {}
+    for kind, offsets in surveyed.offsets.items():
+        value, sd = np.full((2, count), np.nan)
+        value[device[offsets.nodes]], sd[device[offsets.nodes]] = offsets.value, offsets.sd
+        columns |= {_COLUMNS[kind]: value, f"sd_{_COLUMNS[kind]}": sd}
+        if kind == "range":
+            # A two-way range is long by half of each end's TX and RX delays together.
+            columns["antenna_delay_ns"] = value / _METRES_PER_NS
+            columns["dw1000_ticks"] = value / _METRES_PER_TICK
+    columns |= {f"rss_{name}": np.full(count, value) for name, value in surveyed.path_loss.items()}
+    return {name: np.full(count, np.nan) for name in columns} if surveyed.mistakes else columns
+
+
+def _findings(surveyed: Survey, batch: Batch) -> Iterator[str]:
+    yield from wrong_anchors(as_estimate(batch, surveyed.found))
+    for kind, offsets in surveyed.offsets.items():
+        yield from _offset_findings(kind, offsets, batch)
+    if surveyed.alike:
+        yield (
+            "The ranges show no clear difference between the devices, so their offsets are drawn "
+            "together. More links between known positions would show smaller ones."
+        )
 
 
 def _offset_findings(kind: str, offsets: Offsets, batch: Batch) -> Iterator[str]:

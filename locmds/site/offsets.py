@@ -12,6 +12,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.inference.findings import fitted_noise
+from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.verdicts import Solution
 from locmds.models.geometry import RANGE
 from locmds.models.signal import per_neper
@@ -45,6 +46,7 @@ class Survey(NamedTuple):
     offsets: dict[str, Offsets]  # by kind, in metres or decibels
     path_loss: dict[str, float]
     alike: bool  # whether the ranges show no clear difference between the devices
+    mistakes: list[str]  # such as a wrong unit, with which the offsets mean nothing
 
 
 def survey(batch: Batch) -> Survey:
@@ -60,7 +62,7 @@ def survey(batch: Batch) -> Survey:
         gains, unit = _offsets(found.solution, "rss"), per_neper(path_loss_guess(batch)[1])
         offsets["rss"] = gains._replace(value=-unit * gains.value, sd=unit * gains.sd)
         path_loss = _path_loss(found.solution, unit)
-    return Survey(found, offsets, path_loss, alike)
+    return Survey(found, offsets, path_loss, alike, _mistakes(batch, found))
 
 
 def _less(batch: Batch, offset: float) -> Batch:
@@ -89,6 +91,15 @@ def _misfit(batch: Batch) -> float:
     problem = likelihood(batch)
     misses = problem.residuals(first_minimum(batch, problem, restarts=False).state)
     return float(np.abs(misses[0, spans(batch)["range"]]).mean())
+
+
+def _mistakes(batch: Batch, found: Estimates) -> list[str]:
+    """A mistake must explain the readings as they came far better than the offsets do."""
+    model, setting = found.solution.model, found.solution.fit.setting
+    corrected = replace(model, given=model.core(setting))
+    solution = found.solution._replace(batch=batch, model=corrected)
+    findings, mistaken = likely_mistakes(replace(found, solution=solution))
+    return findings if mistaken else []
 
 
 def _offsets(solution: Solution, kind: str) -> Offsets:

@@ -178,3 +178,43 @@ def test_a_calibration_of_other_ids_is_refused(cli, command, ids, cause):
     said = cli(f"{command} --nodes n.csv --calibration c.csv", 2, stdin=log, **files).stderr
     assert "c.csv: none of its ids" in said
     assert cause in said
+
+
+WAREHOUSE = np.array(
+    [
+        [0, 20.246, 40.272, 39.839, 40.088, 19.779, 0.18, -0.235, 13.917, 26.187],
+        [0, 0.099, 0, 12.174, 24.009, 23.951, 24.012, 11.923, 12.388, 11.433],
+        [6.004, 6.135, 5.977, 6.015, 6.011, 5.941, 5.971, 6.075, 6.144, 6.012],
+    ]
+).T
+DELAYS = np.array([0.08, 0.19, 0.18, 0.4, 0.02, 0.1, 0.41, 0.22, 0.24, 0.08])
+
+
+def warehouse(nodes, **options):
+    """Anchors under a roof, each link with an error of its own and thirty noisy repeats."""
+    once = ranged(WAREHOUSE, DELAYS, 10, 0.02)
+    links = [(f"A{a}", f"A{b}") for a, b in once.links.repeat(30, axis=0)]
+    anchors = {f"A{k}": place for k, place in enumerate(nodes)}
+    ranges = RNG(1).normal(once.range.repeat(30), 0.03)
+    return locmds.calibrate(locmds.Network(anchors, links, range=ranges, **options))
+
+
+def test_a_self_survey_keeps_its_frame():
+    table = warehouse(WAREHOUSE * [np.nan, np.nan, 1], frame=["A0", "A2", "A6"]).table
+    assert (table["x"][0], table["y"][0], table["y"][2]) == (0, 0, 0)
+    assert np.column_stack([table[axis] for axis in "xyz"]) == pytest.approx(WAREHOUSE, abs=0.5)
+
+
+def test_a_mistyped_anchor_is_named_and_does_not_spoil_the_offsets():
+    mistyped = WAREHOUSE.copy()
+    mistyped[3, 1] += 9
+    right, found = warehouse(WAREHOUSE), warehouse(mistyped)
+    assert right.findings == []
+    assert "anchor A3 is not at its given place" in found.findings[0]
+    assert found.table["range_offset"] == pytest.approx(right.table["range_offset"], abs=0.03)
+
+
+def test_nodes_in_feet_give_no_offsets():
+    found = warehouse(WAREHOUSE / 0.3048)
+    assert "coordinates were in feet" in found.findings[0]
+    assert np.isnan(found.table["range_offset"]).all()
