@@ -18,6 +18,7 @@ from locmds.models.geometry import RANGE
 from locmds.models.signal import per_neper
 from locmds.noise.calibrating import OWN_PARTS, devices_differ
 from locmds.noise.fit import assess, weigh
+from locmds.noise.variance import widening
 from locmds.problem.build import likelihood, path_loss_guess, spans
 from locmds.search.restarts import first_minimum
 from locmds.solvers.ml import MaximumLikelihood
@@ -119,6 +120,8 @@ def _offsets(solution: Solution, kind: str) -> Offsets:
     noise = model.sigma[0, term] ** 2 * setting.factors[0, term]
     if assessed.effective_freedom[0] == 0:  # then only the scatter of repeats shows the noise
         variance *= ((kind == "range" and batch.readings[kind].jitter) or np.nan) / noise
+    else:
+        variance *= widening(assessed.effective_freedom[0])
 
     strengths, axes = np.linalg.eigh(assessed.summary.information[0][np.ix_(own, own)])
     unseen = axes[:, strengths * noise < _UNSEEN]
