@@ -6,6 +6,10 @@ from locmds.arrays import Array, kernel
 from locmds.numerics.graphs import connected_groups
 from locmds.starts.edges import Edges, Pooling, edge_problem, solve_edges, unit
 
+_SURVEYED = 1e6  # times the firmest bearing: the weight of a direction between two anchors
+_SWEEPS = 8  # after every node is reached: enough to average the noise of nearby links
+_KEPT = 0.25  # of a node's last phase, in each sweep
+
 
 def common_frame_edges(pooling: Pooling, rough: bool = False) -> Edges:
     """The batch's edges, with every bearing that can be brought into the common frame.
@@ -40,7 +44,7 @@ def _synchronise(
     frame, by a known heading or by a link whose direction is known.
     """
     batch, (low, high) = pooling.batch, pooling.links.T
-    firm = 1e6 * max(np.abs(at_low).max(), np.abs(at_high).max())
+    firm = _SURVEYED * max(np.abs(at_low).max(), np.abs(at_high).max())
     direction = common + firm * unit(surveyed) * (surveyed != 0)
 
     def difference(first: Array, second: Array) -> Array:
@@ -77,7 +81,7 @@ def _top_eigenvector(links: Array, turns: Array, group: Array) -> Array:
     phases = np.zeros(group.shape, np.complex128)
     votes = np.empty(group.shape[1], np.complex128)
     for trial in range(len(turns)):
-        seeded, sweeps_left = 0, 8
+        seeded, sweeps_left = 0, _SWEEPS
         for node in range(len(votes)):
             if group[trial, node] == seeded:
                 phases[trial, node], seeded = 1.0, seeded + 1
@@ -93,7 +97,7 @@ def _top_eigenvector(links: Array, turns: Array, group: Array) -> Array:
                 if size > 0:
                     spreading |= phases[trial, node] == 0
                     # Keeping some of the old phase stops two halves of a graph from swapping.
-                    mixed = votes[node] * (1 / size) + 0.25 * phases[trial, node]
+                    mixed = votes[node] * (1 / size) + _KEPT * phases[trial, node]
                     phases[trial, node] = mixed * (mixed.real**2 + mixed.imag**2) ** -0.5
             sweeps_left -= not spreading
         frame = phases[trial, 0].conjugate()
