@@ -14,9 +14,11 @@ from locmds.models import noise
 from locmds.models.geometry import RANGE, wrap
 from locmds.models.kinds import KINDS
 from locmds.models.signal import PathLoss, per_neper
+from locmds.models.tilt import predict_tilted
 from locmds.simulation.deployment import Site, deploy, deploy_on
-from locmds.simulation.links import candidate_pairs, crosses_wall
+from locmds.simulation.links import candidate_pairs
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Rss, Scenario, Tdoa
+from locmds.simulation.walls import crosses_wall, sum_over_walls
 from locmds.surfaces.base import Surface
 
 _RANGE_LAWS: dict[str, Any] = {
@@ -26,18 +28,24 @@ _RANGE_LAWS: dict[str, Any] = {
     "gamma": noise.Gamma,
 }
 # Each of these has its own random stream, so that changing one leaves the others' draws alone.
+# A stream's number is its place here, so new ones go last.
 _STREAMS = (
-    "anchors",
-    "sources",
-    "survey",
-    "loss",
-    "headings",
-    "blocked",
-    "outliers",
-    "heights",
-    "clocks",
+    *(
+        "anchors",
+        "sources",
+        "survey",
+        "loss",
+        "headings",
+        "blocked",
+        "outliers",
+        "heights",
+        "clocks",
+    ),
+    *("range", "azimuth", "local_azimuth", "elevation", "rss", "tdoa"),
+    *("wall_delay", "wall_loss_db", "tilts"),
     *KINDS,
 )
+_bounded_law = cache(noise.VonMises.from_bounding_angle)  # it solves an equation
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     if scenario.links.loss:
         linked &= stream("loss").random(linked.shape) >= scenario.links.loss
     if not scenario.links.through_walls:
-        linked &= ~crosses_wall(site, pairs, positions)
+        linked &= ~crosses_wall(site.walls, pairs, positions)
     distances = RANGE.predict(pairs, positions)
     if surface:
         trial, row = np.nonzero(linked)
@@ -113,12 +121,21 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         linked &= distances < (scenario.links.radius or np.inf)
         distances[~linked] = 1.0
 
+    def through_walls(key: str) -> Array:
+        """(trials, m): for each link, the sum of its walls' draws of a key of the region."""
+        if (interval := getattr(scenario.region, key)) is None:
+            return np.broadcast_to(0.0, distances.shape)
+        amounts = stream(key).uniform(interval[0], interval[1], (trials, site.walls.count))
+        return sum_over_walls(site.walls, pairs, positions, amounts)
+
     readings: dict[str, Readings] = {}
+    delays = through_walls("wall_delay")
     heading, told = np.zeros(positions.shape[:2]), np.full(positions.shape[:2], np.nan)
+    tilt = None
     if spec:
         law = range_law(spec)
-        value = law.sample(distances, stream("range"))
-        crossed = partial(crosses_wall, site, pairs, positions) if not surface else None
+        value = law.sample(distances, stream("range")) + delays
+        crossed = partial(crosses_wall, site.walls, pairs, positions) if not surface else None
         _spoil(value, spec, crossed, distances, stream("blocked"), stream("outliers"))
         value[~linked] = np.nan
         readings["range"] = Readings(pairs, value, law)
@@ -128,10 +145,18 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             if aoa.anchor_headings == "known":
                 told[:, :anchors] = heading[:, :anchors]
         links, heard = _sightings(aoa, pairs, linked, anchors)
+        if aoa.tilted:
+            tilt = _tilts(aoa, heading.shape, anchors, stream("tilts"))
         for kind in (kind for kind in scenario.kinds if KINDS[kind].model.angular):
-            value = KINDS[kind].model.predict(links, positions)
-            if KINDS[kind].offset == "heading":
-                value -= heading[:, links[:, 0]]
+            model, readers = KINDS[kind].model, links[:, 0]
+            if tilt is not None:
+                value = predict_tilted(
+                    model, links, positions, heading[:, readers], tilt[:, readers]
+                )
+            else:
+                value = model.predict(links, positions)
+                if KINDS[kind].offset == "heading":
+                    value -= heading[:, readers]
             value = wrap(angle_law(aoa).sample(value, stream(kind)))
             value[~heard] = np.nan
             readings[kind] = Readings(links, value, angle_law(aoa))
@@ -140,12 +165,13 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     if rss := scenario.measurements.rss:
         law, path_loss = noise.Gaussian(rss.sigma_db), PathLoss(rss.p0, rss.exponent)
         value = law.sample(rss.p0 - per_neper(rss.exponent) * np.log(distances), stream("rss"))
+        value -= through_walls("wall_loss_db")
         readings["rss"] = Readings(pairs, np.where(linked, value, np.nan), law)
     if tdoa := scenario.measurements.tdoa:
         heard = (pairs[:, 0] < anchors) & (pairs[:, 1] >= anchors)
         links, law = pairs[heard, ::-1], noise.Gaussian(tdoa.sigma)
         clock = np.unique(links[:, 0], return_inverse=True)[1]
-        value = law.sample(distances[:, heard], stream("tdoa"))
+        value = law.sample(distances[:, heard], stream("tdoa")) + delays[:, heard]
         value -= stream("clocks").uniform(0, distances.max(), positions.shape[:2])[:, links[:, 0]]
         readings["tdoa"] = Readings(links, np.where(linked[:, heard], value, np.nan), law, clock)
 
@@ -159,6 +185,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         geodesic,
         height_sigma,
         path_loss,
+        tilt=tilt,
     )
     return Scene(positions, heading, _as_assumed(as_drawn, scenario), as_drawn)
 
@@ -167,6 +194,15 @@ def _sightings(aoa: Aoa, pairs: Array, linked: Array, anchors: int) -> tuple[Arr
     links, heard = np.concatenate([pairs, pairs[:, ::-1]]), np.hstack([linked, linked])
     kept = (links[:, 0] < anchors) | (aoa.at == "all")
     return links[kept], heard[:, kept]
+
+
+def _tilts(aoa: Aoa, shape: tuple[int, ...], anchors: int, rng: np.random.Generator) -> Array:
+    """(trials, n, 2): the pitch and roll of each device that reads angles."""
+    lowest, highest = np.radians([aoa.pitch_deg or [0, 0], aoa.roll_deg or [0, 0]]).T
+    tilts = rng.uniform(lowest, highest, (*shape, 2))
+    if aoa.at == "anchors":
+        tilts[:, anchors:] = 0
+    return tilts
 
 
 def _spoil(
@@ -211,6 +247,8 @@ def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
         batch = replace(
             batch, bounds=Bounds.of(ceiling and 0, ceiling, site.floor or site.outline, site.dim)
         )
+    if assume.walls:
+        batch = replace(batch, walls=Site(scenario.region).walls)
     if assume.link_radius:
         batch = replace(batch, link_radius=scenario.links.radius)
     survey = batch.anchor_sigma if assume.anchor_sigma is None else assume.anchor_sigma
@@ -222,8 +260,7 @@ def range_law(spec: RangeNoise) -> noise.NoiseLaw:
     return law
 
 
-@cache
 def angle_law(spec: AngleNoise) -> noise.VonMises:
     if spec.bound_deg is not None:
-        return noise.VonMises.from_bounding_angle(float(np.radians(spec.bound_deg)))
+        return _bounded_law(float(np.radians(spec.bound_deg)))
     return noise.VonMises(float(np.radians(spec.sigma_deg or 0)))

@@ -26,16 +26,17 @@ _SHORTLIST = 4  # hypotheses that get the full fit
 _ROUGHNESS = 3 * AS_GOOD  # by how much a rough fit may misjudge one
 
 
-def with_anchors_checked(batch: Batch, solve: Solve) -> Estimates:
-    """What `solve` finds, with the faults of anchors mended in the trials that have some."""
-    found = solve(batch)
+def with_anchors_checked(found: Estimates, solve: Solve) -> Estimates:
+    """The estimates, with the faults of anchors mended in the trials that have some. `solve` takes
+    one trial's anchors on trust."""
+    batch = found.solution.batch
     if batch.geodesic:  # each hypothesis would cost many searches of the surface
         return found
     for trial in np.flatnonzero(_suspicion(found, []).doubtful):
         if batch.trials == 1:
-            return _checked(batch, found, solve)
+            return _checked(found, solve)
         one = batch.take(slice(trial, trial + 1))
-        found.put(slice(trial, trial + 1), _checked(one, solve(one), solve))
+        found.put(slice(trial, trial + 1), _checked(solve(one), solve))
     return found
 
 
@@ -44,9 +45,9 @@ def _suspicion(found: Estimates, spared: list[int]) -> Suspicion:
     return suspicion(batch, model, fit, spared)
 
 
-def _checked(batch: Batch, found: Estimates, solve: Solve) -> Estimates:
+def _checked(found: Estimates, solve: Solve) -> Estimates:
     """One trial. Each round mends the worst faults, which may have hidden others."""
-    faults, rivals, modes = list[Fault](), list[Fault](), [Modes.none(batch.dim)]
+    faults, rivals, modes = list[Fault](), list[Fault](), list[Modes]()
     for _ in range(_ROUNDS):
         doubtful, chances = _suspicion(found, accused(faults))
         if not doubtful[0]:
@@ -58,7 +59,7 @@ def _checked(batch: Batch, found: Estimates, solve: Solve) -> Estimates:
         rivals += [fault for each, _ in others for fault in _alternatives(best.faults, each.faults)]
         if not best.faults:
             break
-    if modes[1:]:
+    if modes:
         solved, model, fit, own = found.solution
         found = judge(solved, model, fit, Modes.joined(own, *modes))
     other, elsewhere = found.other.copy(), accused(faults, "moved") + accused(faults, "swapped")

@@ -38,20 +38,23 @@ def mended(batch: Batch, faults: Iterable[Fault]) -> Batch:
     place it, and its neighbours inherit the doubt. A faulty one loses its readings."""
     known, heading, readings = batch.known.copy(), batch.heading.copy(), batch.readings
     sigma = batch.anchor_sigma * np.ones(batch.nodes)
+    tilt = None if batch.tilt is None else batch.tilt.copy()
     for fault in faults:
         nodes = list(fault.anchors)
         if fault.cause == "moved":
             known[0, nodes], sigma[nodes] = fault.place, batch.size[0, 0]
         elif fault.cause == "swapped":
-            known[0, nodes] = known[0, nodes[::-1]]
-            if np.isfinite(heading[0, nodes]).all():
-                heading[0, nodes] = heading[0, nodes[::-1]]
+            for pose in (known, heading, tilt):
+                if pose is not None and np.isfinite(pose[0, nodes]).all():
+                    pose[0, nodes] = pose[0, nodes[::-1]]
         else:
             readings = {
                 kind: replace(r, value=np.where(rows_at(r.links, nodes), np.nan, r.value))
                 for kind, r in readings.items()
             }
-    return replace(batch, known=known, heading=heading, readings=readings, anchor_sigma=sigma)
+    return replace(
+        batch, known=known, heading=heading, tilt=tilt, readings=readings, anchor_sigma=sigma
+    )
 
 
 def all_misses(unmended: Problem, model: NoiseModel, setting: Setting) -> Array:
