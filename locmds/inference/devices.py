@@ -102,7 +102,7 @@ def _alone(
 ) -> tuple[Array, Array]:
     """Each node's offset (n,) in the rows that have a `weight`, if it alone had one, and the
     variance. Offsets of other anchors, with a variance t², add about t² h / (1 - h) to that."""
-    batch, _, (setting, assessed), _ = solution
+    setting, assessed = solution.fit
     layout, ones = problem.layout, np.ones(len(misses))
     pull, information, total = layout.count_at_nodes(weight * np.stack([misses, spare, ones]))
     # A node that is sought absorbs an offset in all of its readings at once, as does its clock.

@@ -8,7 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import AnchorFault, Estimates
-from locmds.inference.anchors.evidence import Evidence, Weighed
+from locmds.inference.anchors.evidence import Evidence, Weighed, price_of_shared_errors
 from locmds.inference.anchors.faults import Fault, Hypothesis, accused, all_misses, mended
 from locmds.inference.anchors.screening import screen
 from locmds.inference.anchors.suspects import Suspicion, suspicion
@@ -99,14 +99,13 @@ def _shortlist(ranked: list[Weighed]) -> list[Hypothesis]:
 
 
 def _fitted(evidence: Evidence, faults: Hypothesis, found: Estimates) -> tuple[Weighed, Estimates]:
-    """The hypothesis under the full fit, whose shared errors each pay ln(1 + value² / variance)."""
-    _, model, (setting, assessed), _ = found.solution
-    state, misses = setting.state[0], all_misses(evidence.problem, model, setting)[0]
+    """The hypothesis under the full fit."""
+    _, model, fit, _ = found.solution
+    state, misses = fit.setting.state[0], all_misses(evidence.problem, model, fit.setting)[0]
     positions = model.given.layout.positions(state)
     placed = (f if f.place is None else f._replace(place=positions[f.anchors[0]]) for f in faults)
     weighed = evidence.weigh(tuple(placed), state, misses)
-    price = np.log1p(setting.shared[0] ** 2 / (assessed.shared_moment[0].diagonal() + 1e-300))
-    return weighed._replace(score=weighed.score + price[~model.shared.required].sum()), found
+    return weighed._replace(score=weighed.score + price_of_shared_errors(model, fit)), found
 
 
 def _renumbered(faults: Hypothesis, nodes: Array) -> Hypothesis:

@@ -15,6 +15,7 @@ from locmds.core.batch import Batch
 from locmds.inference.anchors.faults import Fault, Hypothesis, accused, rows_at
 from locmds.models.geometry import wrap
 from locmds.models.odds import AS_GOOD
+from locmds.noise.fit import Fit, headroom, weigh
 from locmds.noise.mixture import Mixture
 from locmds.noise.model import NoiseModel
 from locmds.noise.variance import deviance
@@ -133,3 +134,14 @@ class Evidence:
         least = np.where(layout.metric, _CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS)
         far = ~layout.metric | (weight * move**2 > _GROSS**2)
         return any(np.mean((far * weight * (change / least) ** 2)[own]) > 1 for own in kinds)
+
+
+def price_of_shared_errors(model: NoiseModel, fit: Fit) -> float:
+    """What a fit's scale and offsets cost in evidence, beyond the misses that they leave. Without
+    it, offsets of a metre would explain a moved anchor for nothing."""
+    summary, most = fit.assessment.summary, headroom(model, fit.setting)
+    hypotheses = weigh(model, fit.setting, summary)
+    left = hypotheses.mean(hypotheses.applied, hypotheses.cost)
+    if most is not None:
+        left = deviance(left, summary.freedom, most)
+    return float((hypotheses.total_deviance - left)[0])

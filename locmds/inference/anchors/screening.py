@@ -30,6 +30,7 @@ from locmds.search.restarts import first_minimum
 Changes = frozenset[tuple[int, ...]]
 
 _BEAM = 2  # sets of changes that are grown: beside a second fault, the first may not rank first
+_SCHEDULE = Huber(), Cauchy()  # the first pulls from afar, and the second lets outliers go
 _STEPS = 20
 _HELD = 1e6  # times the stiffest reading
 
@@ -137,8 +138,10 @@ def _with_anchors_free(problem: Problem, state: Array, trials: Array, nodes: Arr
     held = np.zeros(state.shape)
     layout.positions(held)[:, nodes] = _HELD * problem.row_stiffness.max(axis=1)[:, None, None]
     layout.positions(held)[trials, nodes] = problem.size[trials] ** -2
-    loose = replace(loose.with_prior(state, held), loss=Cauchy())
-    return minimise(loose, state, _STEPS).state
+    loose = loose.with_prior(state, held)
+    for loss in _SCHEDULE:
+        state = minimise(replace(loose, loss=loss), state, _STEPS).state
+    return state
 
 
 def _resect(problem: Problem, state: Array, trials: Array, nodes: Array) -> Array:
@@ -149,7 +152,7 @@ def _resect(problem: Problem, state: Array, trials: Array, nodes: Array) -> Arra
         starts, count = np.stack([given, *scattered_starts(alone)], axis=1), len(given)
         copies = alone.take(np.repeat(np.arange(count), starts.shape[1]))
         points = starts.reshape(-1, layout.dim)
-        for loss in (Huber(), Cauchy()):
+        for loss in _SCHEDULE:
             end, cost = descend(copies._replace(problem=replace(copies.problem, loss=loss)), points)
             points = copies.position(end)
         points = points.reshape(starts.shape)
