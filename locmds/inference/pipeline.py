@@ -31,6 +31,7 @@ from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
 from locmds.problem.minimise import minimise
+from locmds.search.buckles import buckle
 from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
 from locmds.search.modes import Modes, Rivals
@@ -42,7 +43,7 @@ from locmds.starts.traits import alike, traits_of
 LossName = Literal["auto", "squared", "huber", "cauchy"]
 
 _FIXED_LOSSES: dict[str, Loss] = {"huber": Huber(), "cauchy": Cauchy()}
-_PROPOSERS = move_nodes, mirror_groups
+_PROPOSERS = move_nodes, mirror_groups, buckle
 _AS_IF_STATED = 1e6  # degrees of freedom
 _progress = logging.getLogger("locmds").info
 
@@ -51,7 +52,7 @@ def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     # Each trial's links cross other walls.
     sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
     return _gathered(
-        batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
+        batch, sets, lambda trials: _checked(batch.take(trials) if sets[1:] else batch, loss)
     )
 
 
