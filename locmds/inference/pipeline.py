@@ -52,7 +52,7 @@ def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     # Each trial's links cross other walls.
     sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
     return _gathered(
-        batch, sets, lambda trials: _checked(batch.take(trials) if sets[1:] else batch, loss)
+        batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
     )
 
 
