@@ -10,6 +10,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
+from locmds.inference.sample import among, surroundings
 from locmds.models.kinds import KINDS
 from locmds.noise.variance import robust_factors
 from locmds.problem.build import likelihood
@@ -19,7 +20,8 @@ from locmds.search.loop import search
 from locmds.search.nodes import ON_STATION, RUNAWAY, move_nodes
 from locmds.search.restarts import first_minimum
 
-_MOST_READINGS = 20_000  # each guess costs a solve
+# Each guess costs a solve, so a larger network is sampled around a few of its anchors.
+_MOST_NODES, _CENTRES = 600, 6
 _MOST_SEARCHED = 30  # nodes: with more, the few that a start misplaces do not matter
 # Typical misses, as shares of a link or in radians: of a poor fit, of one that fits, and one that
 # is worth explaining if many nodes are bad as well.
@@ -70,7 +72,7 @@ _GUESSES = [
 def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     """Findings for a batch of one trial, and whether a mistake was found."""
     batch, model, (setting, _), _ = found.solution
-    if len(model.given.layout.links) > _MOST_READINGS or batch.surface:
+    if batch.surface:
         return [], False
     bad = np.isin(found.status, [Status.INCONSISTENT.code, Status.UNDERDETERMINED.code]).sum()
     sources, now = np.count_nonzero(~batch.is_anchor), _misfit(batch, model.given, setting.state)
@@ -80,6 +82,9 @@ def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
     notes = ["Some bearings do not meet in front of their stations, or are too few."] * bool(
         bad and blind
     )
+    if batch.nodes > _MOST_NODES:
+        some = np.argsort(~batch.is_anchor, kind="stable")[:_CENTRES]
+        batch = among(batch, surroundings(batch, some, _MOST_NODES // _CENTRES))
     scores = {guess.cause: _misfit_if(batch, guess) for guess in _GUESSES}
     least, spare = min(scores.values()), spare_rows(model.given).sum()
     # Each spare reading fits this much better by luck with a chance of about least / now.

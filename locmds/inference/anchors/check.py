@@ -78,7 +78,7 @@ def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[W
         return [(Weighed(0.0, (), ()), found)]
     null = _fitted(evidence, (), found if is_whole else solve(evidence.batch))
     fits = [_fitted(evidence, each, solve(mended(evidence.batch, each))) for each in shortlist]
-    fits = [null, *(fit for fit in fits if all(fit[0].gross))]
+    fits = [null, *(fit for fit in fits if all(fit[0].gross) and fit[0].score < null[0].score)]
     fits.sort(key=lambda fit: fit[0].rank)
     fits = [fit for fit in fits if fit[0].score < fits[0][0].score + AS_GOOD]
     if is_whole:
@@ -90,11 +90,10 @@ def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[W
 
 
 def _shortlist(ranked: list[Weighed]) -> list[Hypothesis]:
-    """It is empty if the readings are best explained by a small fault, or clearly by none."""
-    best = min(ranked, key=lambda each: each.score)
-    gross = [each for each in ranked if each.faults and all(each.gross)]
-    if not any(best.gross) and (best.faults or all(g.score > best.score + AS_GOOD for g in gross)):
+    """It is empty if the best explanation needs no gross fault."""
+    if not any(min(ranked, key=lambda each: each.score).gross):
         return []
+    gross = [each for each in ranked if each.faults and all(each.gross)]
     return [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS][:_SHORTLIST]
 
 

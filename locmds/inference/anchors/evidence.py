@@ -27,8 +27,9 @@ _UNDERSTATED_PRICE = -2 * np.log(0.1)  # and one stated sigma in ten is too smal
 # Walls, delays and antenna patterns mimic a move or an offset of up to about this many sigmas.
 _GROSS = 5.0
 # A move must change the readings too (RMS, in sigmas): across the plane of its neighbours, a small
-# delay passes for a long way. Angles and signal strengths are too coarse to ask as much of them.
-_CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS = 2.5, 1.0
+# delay passes for a long way. It takes less for angles, which nothing delays, and for a swap, which
+# cannot adapt itself to an error.
+_CHANGE, _PLAIN_CHANGE = 2.5, 1.0
 
 
 class Weighed(NamedTuple):
@@ -131,7 +132,7 @@ class Evidence:
         move = np.linalg.norm(np.diff(layout.positions(states)[:, nodes[0]], axis=0))
         change = np.diff(self.problem.predicted(states), axis=0)[0]
         change = np.where(layout.angular, wrap(change), change)
-        least = np.where(layout.metric, _CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS)
+        least = np.where(layout.angular | (fault.cause == "swapped"), _PLAIN_CHANGE, _CHANGE)
         far = ~layout.metric | (weight * move**2 > _GROSS**2)
         return any(np.mean((far * weight * (change / least) ** 2)[own]) > 1 for own in kinds)
 

@@ -97,16 +97,16 @@ def _fits_badly(batch: Batch, model: NoiseModel, fit: Fit, misses: Array, varian
     judged = model.present & batch.is_anchor[layout.links].any(axis=1)
     judged &= layout.metric | layout.angular  # signal strengths always miss widely
     wide = np.abs(misses) > np.where(layout.angular, _WIDE_ANGLE, _WIDE_LENGTH * model.given.size)
-    wide &= model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance)
-    short = wide & (misses < 0) & model.can_be_late[layout.term_of]
-    total = judged.sum(axis=1)
-    bad: Array = (wide & judged).sum(axis=1) > _MANY * total
-    bad |= (short & judged).sum(axis=1) > _MANY_SHORT * total
-    bad &= fit.setting.robust
+    wide &= judged & (model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance))
+    # Gaussian noise that wide is common enough in angles, or on one side of a range.
+    robust, total = fit.setting.robust[:, None], judged.sum(axis=1)
+    short = wide & robust & (misses < 0) & model.can_be_late[layout.term_of]
+    bad: Array = (wide & (robust | layout.metric)).sum(axis=1) > _MANY * total
+    bad |= short.sum(axis=1) > _MANY_SHORT * total
     lengths = [KINDS[kind].model.metric for kind in batch.readings]
     bad |= (np.abs(model.stretch(fit.setting)[:, lengths] - 1) > _ODD_SCALE).any(axis=1)
     if list(batch.readings) == ["rss"]:
-        bad |= _strained(fit)
+        bad |= _strained(fit) | model.patterned
     return bad
 
 
