@@ -104,7 +104,8 @@ def wrong_anchors(estimate: Estimate) -> list[str]:
         for fault in mended
     ]
     if rivals := [_fault(estimate, fault) for fault in estimate.faults if not fault.mended]:
-        found.append(f"The readings fit about as well if instead {', or if '.join(rivals)}.")
+        condition = "if instead" if mended else "if"
+        found.append(f"The readings fit about as well {condition} {', or if '.join(rivals)}.")
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,17 +27,25 @@ _SHORTLIST = 4  # hypotheses that get the full fit
 _ROUGHNESS = 3 * AS_GOOD  # by how much a rough fit may misjudge one
 
 
+class _Screened(NamedTuple):
+    nodes: Array  # of the sample
+    evidence: Evidence
+    shortlist: list[Hypothesis]  # in the sample's numbers
+
+
 def with_anchors_checked(found: Estimates, solve: Solve) -> Estimates:
     """The estimates, with the faults of anchors mended in the trials that have some. `solve` takes
     one trial's anchors on trust."""
     batch = found.solution.batch
     if batch.geodesic:  # each hypothesis would cost many searches of the surface
         return found
-    for trial in np.flatnonzero(_suspicion(found, []).doubtful):
-        if batch.trials == 1:
-            return _checked(found, solve)
+    doubtful, chances = _suspicion(found, [])
+    if batch.trials == 1:
+        return _checked(found, solve) if doubtful[0] else found
+    for trial in np.flatnonzero(doubtful):
         one = batch.take(slice(trial, trial + 1))
-        found.put(slice(trial, trial + 1), _checked(solve(one), solve))
+        if _screened(one, chances[trial]).shortlist:
+            found.put(slice(trial, trial + 1), _checked(solve(one), solve))
     return found
 
 
@@ -52,8 +61,10 @@ def _checked(found: Estimates, solve: Solve) -> Estimates:
         doubtful, chances = _suspicion(found, accused(faults))
         if not doubtful[0]:
             break
-        suspects = np.argsort(chances[0], kind="stable")[:_SUSPECTS]
-        (best, found), *others = _contenders(found, suspects[chances[0, suspects] < np.inf], solve)
+        screened = _screened(found.solution.batch, chances[0])
+        if not screened.shortlist:
+            break
+        (best, found), *others = _contenders(found, screened, solve)
         modes += [_as_modes(found, other, each.score - best.score) for each, other in others]
         faults += best.faults
         rivals += [fault for each, _ in others for fault in _alternatives(best.faults, each.faults)]
@@ -67,18 +78,29 @@ def _checked(found: Estimates, solve: Solve) -> Estimates:
     return replace(found, other=other, faults=_named(faults, rivals))
 
 
-def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[Weighed, Estimates]]:
-    """The hypothesis to report, then those that are as good, each with its estimates."""
-    batch = found.solution.batch
+def _screened(batch: Batch, chances: Array) -> _Screened:
+    """The shortlist is empty if the best explanation needs no gross fault."""
+    suspects = np.argsort(chances, kind="stable")[:_SUSPECTS]
+    suspects = np.sort(suspects[np.isfinite(chances[suspects])])
     nodes = surroundings(batch, suspects, _AROUND_EACH)
     evidence = Evidence(among(batch, nodes))
-    is_whole = evidence.batch is batch
-    shortlist = _shortlist(screen(evidence, sorted(nodes.searchsorted(suspects).tolist())))
-    if not shortlist:
-        return [(Weighed(0.0, (), ()), found)]
+    ranked = screen(evidence, nodes.searchsorted(suspects).tolist())
+    if not any(min(ranked, key=lambda each: each.score).gross):
+        return _Screened(nodes, evidence, [])
+    gross = [each for each in ranked if each.faults and all(each.gross)]
+    close = [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS]
+    return _Screened(nodes, evidence, close[:_SHORTLIST])
+
+
+def _contenders(
+    found: Estimates, screened: _Screened, solve: Solve
+) -> list[tuple[Weighed, Estimates]]:
+    """The hypothesis to report, then those that are as good, each with its estimates."""
+    batch, (nodes, evidence, shortlist) = found.solution.batch, screened
+    is_whole = len(nodes) == batch.nodes
     null = _fitted(evidence, (), found if is_whole else solve(evidence.batch))
     fits = [_fitted(evidence, each, solve(mended(evidence.batch, each))) for each in shortlist]
-    fits = [null, *(fit for fit in fits if all(fit[0].gross) and fit[0].score < null[0].score)]
+    fits = [null, *(fit for fit in fits if all(fit[0].gross))]
     fits.sort(key=lambda fit: fit[0].rank)
     fits = [fit for fit in fits if fit[0].score < fits[0][0].score + AS_GOOD]
     if is_whole:
@@ -87,14 +109,6 @@ def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[W
     return [
         (each, solve(mended(batch, each.faults)) if each.faults else found) for each in in_whole
     ]
-
-
-def _shortlist(ranked: list[Weighed]) -> list[Hypothesis]:
-    """It is empty if the best explanation needs no gross fault."""
-    if not any(min(ranked, key=lambda each: each.score).gross):
-        return []
-    gross = [each for each in ranked if each.faults and all(each.gross)]
-    return [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS][:_SHORTLIST]
 
 
 def _fitted(evidence: Evidence, faults: Hypothesis, found: Estimates) -> tuple[Weighed, Estimates]:
@@ -120,9 +134,9 @@ def _as_modes(best: Estimates, rival: Estimates, excess: float) -> Modes:
 
 
 def _alternatives(best: Hypothesis, rival: Hypothesis) -> Hypothesis:
-    """The faults of a rival that could take the place of a fault of the best."""
+    """The faults of a rival that could take the place of the best's, or of none."""
     held = {fault[:2] for fault in best}
-    only_adds = held <= {fault[:2] for fault in rival}
+    only_adds = bool(held) and held <= {fault[:2] for fault in rival}
     return () if only_adds else tuple(fault for fault in rival if fault[:2] not in held)
 
 

@@ -14,9 +14,9 @@ from locmds.noise.fit import Fit, left_out
 from locmds.noise.model import SET_ASIDE, NoiseModel
 from locmds.numerics import trees
 
-# The chance that a sound trial is looked at closely. That costs only time, but as much as a
-# thousand clean trials, or ten that have outliers or shared errors.
-_FALSE_ALARM, _FALSE_ALARM_IF_SPOILED = 1e-5, 3e-3
+# The chance that a sound trial is looked at closely. That costs only time, but as much as a hundred
+# clean trials, or ten that have outliers or shared errors.
+_FALSE_ALARM, _FALSE_ALARM_IF_SPOILED = 2e-4, 1e-3
 _STRAINED = 3.0  # standard deviations of chi-square, below which stated sigmas explain everything
 _CLIP = 3.0  # sigmas: so that a few blocked links cannot accuse their anchor
 _USUALLY_ASIDE, _USUAL_WEIGHT = 0.05, 10  # a share, which counts as so many readings
