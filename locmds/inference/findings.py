@@ -122,8 +122,8 @@ def _place(estimate: Estimate, fault: AnchorFault) -> str:
         return f"({place})"
     gap = np.abs(estimate.other[row] - estimate.positions[row])
     if len(axes := np.flatnonzero(gap > _CLEARLY * estimate.sd[row])) == 1:
-        return f"({place}), so its {'xyz'[axes[0]]} is {gap[axes[0]]:.3g} m off"
-    return f"({place}), which is {np.linalg.norm(gap):.3g} m away"
+        return f"({place}), so its {'xyz'[axes[0]]} is {gap[axes[0]]:.2f} m off"
+    return f"({place}), which is {np.linalg.norm(gap):.2f} m away"
 
 
 def _side_of_the_anchors(batch: Batch, estimate: Estimate) -> Iterator[str]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from locmds.core.batch import Batch
 from locmds.core.convert import to_batch
-from locmds.core.estimate import Estimate, Status
+from locmds.core.estimate import Estimate, Estimates, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.inference.devices import device_table
@@ -49,7 +50,7 @@ def _solve(network: Network, method: Solver) -> Estimate:
     if mistaken:
         found = condemned(batch, found)
     if likeliest is not method:
-        found = judged_by(found, batch, method.estimate(batch))
+        found = judged_by(found, batch, method.estimate(_as_mended(batch, found)))
     residuals = Residuals.of(batch, found.solution)
     estimate = Estimate(
         ids=list(batch.ids),
@@ -67,3 +68,14 @@ def _solve(network: Network, method: Solver) -> Estimate:
         faults=() if mistaken else found.faults,
     )
     return replace(estimate, findings=findings(conversion, estimate, found.converged[0]) + mistakes)
+
+
+def _as_mended(batch: Batch, found: Estimates) -> Batch:
+    """For another solver: each anchor where the readings put it, and none that is faulty."""
+    if not found.faults:
+        return batch
+    solved, elsewhere = found.solution.batch, batch.is_anchor[:, None] & np.isfinite(found.other)
+    known = np.where(elsewhere, found.other, batch.known)
+    return replace(
+        batch, known=known, heading=solved.heading, tilt=solved.tilt, readings=solved.readings
+    )

@@ -190,7 +190,7 @@ def surveyed(folder, given):
     [
         (HALL, "8 anchor\nFitted"),
         (shifted(HALL, {3: (0, 9)}), "anchor A3 is not at its given place"),
-        (shifted(HALL, {3: (0, 900)}), "so its y is 900 m off"),
+        (shifted(HALL, {3: (0, 900)}), "so its y is 900.0"),
         (HALL / 0.3048, "if the nodes' coordinates were in feet"),
     ],
 )
@@ -203,3 +203,23 @@ def test_ranges_among_anchors_check_a_survey(tmp_path, given, finding):
 def test_units_are_suspected_in_a_large_network_too():
     network = to_network(given_as(Sites.draw(HALL, 2600, 1), HALL / 0.3048), 0)
     assert "were in feet" in locmds.locate(network).findings[-1]
+
+
+def test_a_lost_decimal_point_is_found_without_a_sigma():
+    estimate = located(
+        Sites.draw(HALL[:6], 20, 1, "tdoa"), shifted(HALL[:6], {1: (1386, 0)}), False
+    )
+    assert estimate.other[1] == pytest.approx(HALL[1], abs=0.3)
+
+
+def test_an_anchor_with_a_sigma_can_move_beyond_it():
+    batch = given_as(Sites.draw(HALL[:6], 20, 1), shifted(HALL[:6], {4: (2, 1)}))
+    network = to_network(batch, 0)
+    network.anchor_sigma[:6] = 0.05
+    assert mended(locmds.locate(network)) == {("moved", 4)}
+
+
+def test_another_solver_gets_the_mended_anchors():
+    sites = Sites.draw(HALL[:6], 12, 1, peers=True)
+    estimate = locmds.locate(to_network(given_as(sites, HALL[[2, 1, 0, 3, 4, 5]]), 0), "smacof")
+    assert estimate.positions[6:] == pytest.approx(sites.truth[0, 6:], abs=0.2)

@@ -89,7 +89,11 @@ def _screened(batch: Batch, chances: Array) -> _Screened:
         return _Screened(nodes, evidence, [])
     gross = [each for each in ranked if each.faults and all(each.gross)]
     close = [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS]
-    return _Screened(nodes, evidence, close[:_SHORTLIST])
+    # Walls make a rough fit prefer two moves to the swap that they amount to.
+    moved = set(accused(gross[0].faults, "moved")) if gross else set()
+    swaps = [each.faults for each in gross[len(close) :] if set(accused(each.faults)) == moved]
+    swaps = [faults for faults in swaps if accused(faults, "swapped")]
+    return _Screened(nodes, evidence, close[:_SHORTLIST] + swaps[:1])
 
 
 def _contenders(

@@ -12,7 +12,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.inference.anchors.faults import Fault, Hypothesis, accused, rows_at
+from locmds.inference.anchors.faults import Fault, Hypothesis, accused, mended, rows_at
 from locmds.models.geometry import wrap
 from locmds.models.odds import AS_GOOD
 from locmds.noise.fit import Fit, headroom, weigh
@@ -68,7 +68,7 @@ class Evidence:
                 score += own
         for node in faulty:
             score += self._on_their_own(self._rows(node), misses)
-        score += sum(map(self._price, faults))
+        score += sum(map(self._price, faults)) + self._survey_cost(faults, state)
         gross = tuple(self._is_gross(fault, state, misses, variance) for fault in faults)
         return Weighed(float(score), faults, gross)
 
@@ -108,6 +108,15 @@ class Evidence:
             widest = max(self.most[term], cost[0] / len(values))
             score += deviance(cost, freedom, widest)[0] + np.log1p(len(values) * widest)
         return score
+
+    def _survey_cost(self, faults: Hypothesis, state: Array) -> float:
+        """The chi-square of anchors that were given with a sigma."""
+        if self.problem.prior is None:
+            return 0.0
+        batch = mended(self.batch, faults)
+        nodes = batch.is_anchor & (batch.anchor_sigma > 0)
+        gaps = (self.layout.positions(state) - batch.known[0])[nodes]
+        return float(((gaps / batch.anchor_sigma[nodes, None]) ** 2).sum())
 
     def _price(self, fault: Fault) -> float:
         """A swap has a partner to choose. A move pays for each axis ln(prior / posterior variance),

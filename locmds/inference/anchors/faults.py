@@ -18,6 +18,7 @@ class Fault(NamedTuple):
     cause: Literal["moved", "swapped", "faulty"]
     anchors: tuple[int, ...]
     place: Array | None = None  # of one that has moved
+    with_frames: bool = False  # whether a swapped pair have each other's heading and tilt too
 
 
 Hypothesis = tuple[Fault, ...]
@@ -44,8 +45,8 @@ def mended(batch: Batch, faults: Iterable[Fault]) -> Batch:
         if fault.cause == "moved":
             known[0, nodes], sigma[nodes] = fault.place, batch.size[0, 0]
         elif fault.cause == "swapped":
-            for pose in (known, heading, tilt):
-                if pose is not None and np.isfinite(pose[0, nodes]).all():
+            for pose in (known, heading, tilt) if fault.with_frames else (known,):
+                if pose is not None:
                     pose[0, nodes] = pose[0, nodes[::-1]]
         else:
             readings = {

@@ -13,7 +13,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.inference.anchors.evidence import Evidence, Weighed
-from locmds.inference.anchors.faults import Fault, all_misses, mended, rows_at
+from locmds.inference.anchors.faults import Fault, accused, all_misses, mended, rows_at
 from locmds.models.losses import Capped, Cauchy, Huber
 from locmds.noise.fit import settle
 from locmds.noise.model import NoiseModel, Setting
@@ -27,42 +27,51 @@ from locmds.problem.problem import Problem
 from locmds.search.nodes import descend, scattered_starts
 from locmds.search.restarts import first_minimum
 
-Changes = frozenset[tuple[int, ...]]
+Changes = frozenset[Fault]  # to leave an anchor out is to take it for faulty
 
 _BEAM = 2  # sets of changes that are grown: beside a second fault, the first may not rank first
 _SCHEDULE = Huber(), Cauchy()  # the first pulls from afar, and the second lets outliers go
-_STEPS = 20
+_STEPS = 10
 _HELD = 1e6  # times the stiffest reading
 
 
 def screen(evidence: Evidence, suspects: list[int]) -> list[Weighed]:
     """Hypotheses from best to worst. The one without faults is among them."""
     batch = evidence.batch
-    single = [*combinations(suspects, 1), *combinations(suspects, 2)]
+    single = list(_changes(batch, suspects))
     fresh: list[Changes] = [frozenset(), *(frozenset([change]) for change in single)]
-    weighed, best = dict[Changes, list[Weighed]](), frozenset[tuple[int, ...]]()
+    weighed, best = dict[Changes, list[Weighed]](), frozenset[Fault]()
     while fresh := [each for each in fresh if _leaves_a_frame(batch, each)]:
         weighed |= dict(zip(fresh, _weigh(evidence, fresh), strict=True))
         ranked = sorted(weighed, key=lambda each: min(w.score for w in weighed[each]))
-        if ranked[0] == best:
+        is_gross = any(min(weighed[ranked[0]], key=lambda each: each.score).gross)
+        if ranked[0] == best or (len(ranked[0]) > 1 and not is_gross):
             break
         best = ranked[0]
         grown = (
             each | {change}
             for each in ranked[:_BEAM]
             for change in single
-            if set(change).isdisjoint(chain(*each))
+            if set(change.anchors).isdisjoint(accused(each))
         )
         fresh = [each for each in dict.fromkeys(grown) if each not in weighed]
     return sorted(chain(*weighed.values()), key=lambda each: each.rank)
 
 
+def _changes(batch: Batch, suspects: list[int]) -> Iterator[Fault]:
+    yield from (Fault("faulty", (node,)) for node in suspects)
+    for pair in combinations(suspects, 2):
+        yield Fault("swapped", pair)
+        if "local_azimuth" in batch.readings and np.isfinite(batch.heading[0, pair]).all():
+            yield Fault("swapped", pair, with_frames=True)
+
+
 def _left_out(changes: Changes) -> list[int]:
-    return sorted(change[0] for change in changes if len(change) == 1)
+    return sorted(accused(changes, "faulty"))
 
 
 def _swaps(changes: Changes) -> list[Fault]:
-    return [Fault("swapped", change) for change in sorted(changes) if len(change) == 2]
+    return sorted(change for change in changes if change.cause == "swapped")
 
 
 def _leaves_a_frame(batch: Batch, changes: Changes) -> bool:
@@ -81,9 +90,11 @@ def _changed(batch: Batch, changes: Changes) -> Batch:
 def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
     """For each set of changes, the hypotheses that it stands for."""
     model, setting = _rough_fit(evidence, sets)
-    as_given, state = all_misses(evidence.problem, model, setting), setting.state
+    as_given, state = all_misses(evidence.problem, model, setting), setting.state.copy()
     if at := [(trial, node) for trial, changes in enumerate(sets) for node in _left_out(changes)]:
-        state = _with_anchors_free(model.core(setting), state, *np.array(at).T)
+        trial, node = np.array(at).T
+        some, place = np.unique(trial, return_inverse=True)
+        state[some] = _with_anchors_free(model.core(setting).take(some), state[some], place, node)
     as_moved = all_misses(evidence.problem, model, setting._replace(state=state))
     positions = evidence.layout.positions(state)
     for k, changes in enumerate(sets):
@@ -137,8 +148,10 @@ def _with_anchors_free(problem: Problem, state: Array, trials: Array, nodes: Arr
     # One layout serves all trials, so a prior holds the anchors that only other trials free.
     held = np.zeros(state.shape)
     layout.positions(held)[:, nodes] = _HELD * problem.row_stiffness.max(axis=1)[:, None, None]
-    layout.positions(held)[trials, nodes] = problem.size[trials] ** -2
-    loose = loose.with_prior(state, held)
+    loose = loose.with_prior(state.copy(), held)
+    assert loose.prior is not None and loose.prior_weight is not None
+    layout.positions(loose.prior)[trials, nodes] = layout.positions(state)[trials, nodes]
+    layout.positions(loose.prior_weight)[trials, nodes] = problem.size[trials] ** -2
     for loss in _SCHEDULE:
         state = minimise(replace(loose, loss=loss), state, _STEPS).state
     return state

@@ -24,6 +24,7 @@ _RIDGE = 1e-6  # of the information: a direction that no reading sees adds nothi
 # A wide miss, as a share of a link or in radians, and the share of them that is a bad fit.
 _WIDE_LENGTH, _WIDE_ANGLE, _MANY = 0.15, 0.3, 0.25
 _MANY_SHORT = 0.06  # it takes fewer ranges that are short, since no blocked link is
+_STRAY = 10.0  # times an anchor's usual distance from the middle of them all
 _ODD_SCALE = 0.08  # more than clocks or the weather stretch a length
 
 
@@ -58,6 +59,7 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
     alarm = np.where(spoiled, _FALSE_ALARM_IF_SPOILED, _FALSE_ALARM)
     due = chance.min(axis=1) * tested.sum(axis=1).clip(1) < alarm
     due |= _fits_badly(batch, model, fit, misses, variance) | batch.is_anchor.all()
+    due |= _has_a_stray(batch.known[np.ix_(trials, anchors)])
     found.chance[np.ix_(trials, anchors)], found.doubtful[trials] = chance, due & tested.any(axis=1)
     return found
 
@@ -108,6 +110,12 @@ def _fits_badly(batch: Batch, model: NoiseModel, fit: Fit, misses: Array, varian
     if list(batch.readings) == ["rss"]:
         bad |= _strained(fit) | model.patterned
     return bad
+
+
+def _has_a_stray(anchors: Array) -> Array:
+    """(trials,). A lost decimal point can leave a fit that looks good at its own scale."""
+    reach = np.linalg.norm(anchors - np.median(anchors, axis=1, keepdims=True), axis=2)
+    return np.asarray(reach.max(axis=1) > _STRAY * np.median(reach, axis=1))
 
 
 def _strained(fit: Fit) -> Array:
