@@ -11,6 +11,7 @@ from locmds.mds.landmarks import landmark_coordinates
 from locmds.mds.pairs import Pairs
 from locmds.numerics.graphs import fill_by_shortest_paths, groups_of
 from locmds.numerics.procrustes import procrustes
+from locmds.numerics.sums import sum_by
 from locmds.problem.build import as_ranges, first_weights
 
 _MOST_IN_A_MATRIX = 1000  # nodes; a larger group is mapped by landmarks
@@ -36,9 +37,9 @@ def plan_pairs(batch: Batch) -> tuple[Pairs, int]:
 def map_ranges(batch: Batch, embed: Callable[[Array, int], Array]) -> Array:
     """Positions from `embed(matrices, dim)`, applied to each group of linked nodes on its own."""
     (pairs, dim), known = plan_pairs(batch), batch.known
-    positions = np.nan_to_num(known)
+    positions, heard = np.nan_to_num(known), _without_unheard_anchors(batch, pairs)
     for nodes, anchors, stacked, layer in _stacks(batch, pairs):
-        fixed = known[:, nodes[:, :anchors], :dim].reshape(batch.trials * len(nodes), anchors, dim)
+        fixed = heard[:, nodes[:, :anchors], :dim].reshape(batch.trials * len(nodes), anchors, dim)
         if stacked.points > _MOST_IN_A_MATRIX:
             placed = np.stack(
                 [
@@ -56,6 +57,17 @@ def map_ranges(batch: Batch, embed: Callable[[Array, int], Array]) -> Array:
         placed = placed.reshape(batch.trials, *nodes.shape, dim)
         positions[:, nodes[:, anchors:], :dim] = np.nan_to_num(placed[:, :, anchors:])
     return np.where(batch.unknown, positions, known)
+
+
+def _without_unheard_anchors(batch: Batch, pairs: Pairs) -> Array:
+    """The known coordinates, with each anchor that has no range laid on one that has. Paths to it
+    would run through the other anchors, and be so much too long that they bend the map."""
+    present = pairs.weight > 0
+    present = present[:1] if present.all() else present
+    degree = sum(sum_by(ends, present, batch.nodes) for ends in pairs.links.T) * batch.is_anchor
+    stand_in = np.take_along_axis(batch.known, np.argmax(degree, axis=1)[:, None, None], axis=1)
+    unheard = batch.is_anchor & (degree == 0) & np.any(degree, axis=1, keepdims=True)
+    return np.where(unheard[:, :, None], stand_in, batch.known) if unheard.any() else batch.known
 
 
 def _stacks(batch: Batch, pairs: Pairs) -> Iterator[tuple[Array, int, Pairs, Array]]:
