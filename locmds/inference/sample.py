@@ -1,7 +1,7 @@
 """A part of a large network, on which hypotheses can be tried in a time that does not grow."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -50,8 +50,8 @@ def among(batch: Batch, nodes: Array) -> Batch:
 
 
 def _renumbered(readings: Readings, number: Array) -> Readings:
-    rows, noise = (number[readings.links] >= 0).all(axis=1), readings.noise
-    clock = readings.clock
+    rows = np.flatnonzero((number[readings.links] >= 0).all(axis=1))
+    clock, noise = readings.clock, cast(Any, readings.noise)  # every law is a dataclass
     return replace(
         readings,
         links=number[readings.links[rows]],

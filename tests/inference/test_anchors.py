@@ -10,6 +10,7 @@ from locmds.cli.main import main
 from locmds.core.convert import to_network
 from locmds.inference.anchors import check
 from locmds.solvers.ml import MaximumLikelihood
+from locmds.starts.simple import range_map
 
 
 def given_as(sites, anchors, stated=True):
@@ -155,7 +156,7 @@ def under_a_ceiling(given, **options):
     truth = np.vstack(
         [np.column_stack([HALL, np.full(8, 3)]), rng.uniform(0, (14, 10, 1.5), (15, 3))]
     )
-    links = np.argwhere(np.ones((8, 15))) + (0, 8)
+    links = np.argwhere(np.ones((8, 15))) + np.array([0, 8])
     ranges = rng.normal(np.linalg.norm(np.subtract(*truth[links.T]), axis=1), 0.03)
     anchors = np.column_stack([given, np.full(8, 3)])
     return locmds.locate(locmds.Network(anchors, links, range=ranges, range_sigma=0.03, **options))
@@ -223,3 +224,10 @@ def test_another_solver_gets_the_mended_anchors():
     sites = Sites.draw(HALL[:6], 12, 1, peers=True)
     estimate = locmds.locate(to_network(given_as(sites, HALL[[2, 1, 0, 3, 4, 5]]), 0), "smacof")
     assert estimate.positions[6:] == pytest.approx(sites.truth[0, 6:], abs=0.2)
+
+
+def test_an_anchor_without_readings_does_not_bend_the_start():
+    sites = Sites.draw(HALL[:5], 20, 20, peers=True)
+    sites.values["range"][:, sites.links[:, 1] == 3] = np.nan
+    start = range_map(sites.batch(True))
+    assert np.median(np.linalg.norm(start - sites.truth, axis=2)[:, 5:]) < 0.15

@@ -79,7 +79,7 @@ class Evidence:
         self, term: int, rows: Array, misses: Array, spare: float
     ) -> tuple[float, float]:
         """The score of one kind's rows, of which this share is spare, and their variance factor."""
-        weight, odds = self.weight[rows], sum(self.law.outlier_odds(misses))[rows]
+        weight, odds = self.weight[rows], np.add(*self.law.outlier_odds(misses))[rows]
         costs = weight * misses[rows] ** 2
         surprise = -2 * np.log(odds * np.sqrt(2 * np.pi / weight) + 1e-300)
         order, freedom = np.argsort(costs), spare * len(costs)

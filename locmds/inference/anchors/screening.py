@@ -164,7 +164,7 @@ def _resect(problem: Problem, state: Array, trials: Array, nodes: Array) -> Arra
         given = alone.position(alone.state)
         starts, count = np.stack([given, *scattered_starts(alone)], axis=1), len(given)
         copies = alone.take(np.repeat(np.arange(count), starts.shape[1]))
-        points = starts.reshape(-1, layout.dim)
+        points: Array = starts.reshape(-1, layout.dim)
         for loss in _SCHEDULE:
             end, cost = descend(copies._replace(problem=replace(copies.problem, loss=loss)), points)
             points = copies.position(end)
