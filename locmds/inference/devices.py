@@ -43,7 +43,8 @@ def device_table(
     readings, aside, links = map(by_device, _counts(conversion, problem, residuals.trusts))
     share = aside / np.where(readings > 0, readings, np.nan)
     smoothed = (share * links + 0.5) / (links + 1)  # so that a share of zero has an sd too
-    pull, information = map(by_device, _offsets(solution, problem, residuals.misses, spare))
+    offset, variance = _offsets(solution, problem, residuals.misses, spare)
+    information = by_device(1 / variance)
     information = np.where(information > 0, information, np.nan)
     known, moves = given.centred()[0].known[0], np.full((2, len(ids)), np.nan)
     moves[:, device[given.is_anchor]] = _moves(solution, known, problem, residuals.misses, spare)
@@ -52,7 +53,7 @@ def device_table(
         "readings": readings.astype(int),
         "set_aside": share,
         "sd_set_aside": np.sqrt(smoothed * (1 - smoothed) / np.maximum(links, 1)),
-        "offset": pull / information,
+        "offset": by_device(offset / variance) / information,
         "sd_offset": information**-0.5,
         "moved": moves[0],
         "sd_moved": moves[1],
@@ -72,44 +73,58 @@ def _counts(conversion: Conversion, problem: Problem, trusts: Array) -> Array:
 
 
 def _offsets(solution: Solution, problem: Problem, misses: Array, spare: Array) -> Array:
-    """The sum and the I (2, n) of each node's offset, beyond the one that all readings share."""
+    """Each node's offset beyond the common one, and its variance (2, n): infinite if unseen."""
     batch, model, (setting, assessed), _ = solution
-    layout, state = problem.layout, setting.state
     kind = next((kind for kind in _WITH_OFFSETS if kind in batch.readings), None)
     if kind is None:
-        return np.zeros((2, layout.nodes))
-    span, weight, applied = spans(batch)[kind], *np.zeros((2, len(misses)))
-    weight[span] = problem.weight[0, span]
-    applied[span] = model.shared.added(setting.shared)[0, span]
-    applied[span] -= applied[span].mean()
-    pull, information, total, in_the_fit = layout.count_at_nodes(
-        weight * np.stack([misses, spare, np.ones(len(misses)), applied])
-    )
-    # A node that is sought absorbs an offset in all of its readings at once, by moving.
-    nodes = np.flatnonzero(layout.movable)
-    lever = pulls(problem, state, nodes, np.ones((1, len(misses))), weight[None]).pull[0]
-    absorbed = np.einsum("na,nab,nb->n", lever, assessed.spread.covariance[0, nodes], lever)
-    information[nodes] = total[nodes] - absorbed
-    information[layout.links[span][layout.free_offsets[layout.offset[span]], 0]] = 0  # a clock does
-    information *= information > _UNSEEN * total
-    pull = (pull + information * in_the_fit / (total + 1e-300)) * (information > 0)
+        return np.stack([np.zeros(batch.nodes), np.full(batch.nodes, np.inf)])
+    layout, shared, term = problem.layout, model.shared, list(batch.readings).index(kind)
+    of_kind = layout.term_of == term
+    offset, variance = _alone(solution, problem, problem.weight[0] * of_kind, misses, spare)
+
+    # Where the fit has offsets of its own, they were estimated together, which is better.
+    fitted = np.flatnonzero(shared.of_devices & (shared.term == term) & (setting.shared[0] != 0))
+    offset[shared.owner[fitted]] = setting.shared[0, fitted]
+    variance[shared.owner[fitted]] = assessed.shared_moment[0, fitted, fitted]
 
     # A faulty anchor's readings took no part in the fit, and have a scatter of their own.
-    unused = span.start + np.flatnonzero(~model.present[0, span])
-    for node in np.intersect1d(
-        layout.links[unused], np.flatnonzero(batch.is_anchor & (total == 0))
-    ):
-        if len(own := misses[unused[rows_at(layout.links[unused], [node])]]) > 1:
-            information[node] = len(own) / (own.var(ddof=1) + 1e-100)
-            pull[node] = information[node] * own.mean()
+    unused = np.flatnonzero(of_kind & ~model.present[0])
+    for node in np.unique(layout.links[unused]):
+        own = misses[unused[rows_at(layout.links[unused], [node])]]
+        if batch.is_anchor[node] and np.isinf(variance[node]) and len(own) > 1:
+            offset[node], variance[node] = own.mean(), own.var(ddof=1) / len(own) + 1e-100
     unit = -per_neper(path_loss_guess(batch)[1]) if kind == "rss" else 1.0
-    return np.stack([pull / unit, information / unit**2])
+    return np.stack([offset * unit, variance * unit**2])
+
+
+def _alone(
+    solution: Solution, problem: Problem, weight: Array, misses: Array, spare: Array
+) -> tuple[Array, Array]:
+    """Each node's offset (n,) in the rows that have a `weight`, if it alone had one, and the
+    variance. Offsets of other anchors, with a variance t², add about t² h / (1 - h) to that."""
+    setting, assessed = solution.fit
+    layout, ones = problem.layout, np.ones(len(misses))
+    pull, information, total = layout.count_at_nodes(weight * np.stack([misses, spare, ones]))
+    # A node that is sought absorbs an offset in all of its readings at once, as does its clock.
+    nodes = np.flatnonzero(layout.movable)
+    lever = pulls(problem, setting.state, nodes, ones[None], weight[None]).pull[0]
+    absorbed = np.einsum("na,nab,nb->n", lever, assessed.spread.covariance[0, nodes], lever)
+    information[nodes] = total[nodes] - absorbed
+    information[layout.links[layout.free_offsets[layout.offset] & (weight > 0), 0]] = 0
+
+    seen = information > _UNSEEN * total
+    offset, variance = np.zeros(layout.nodes), np.full(layout.nodes, np.inf)
+    offset[seen], variance[seen] = pull[seen] / information[seen], 1 / information[seen]
+    if (anchors := seen & ~layout.movable).any():
+        scatter = np.average((offset**2 - variance)[anchors], weights=information[anchors])
+        variance[anchors] += max(scatter, 0) * (total[anchors] / information[anchors] - 1)
+    return offset, variance
 
 
 def _moves(
     solution: Solution, known: Array, problem: Problem, misses: Array, spare: Array
 ) -> Array:
-    """How far the readings put each anchor (2, anchors) from its given place, and the sd of that."""
+    """How far the readings put each anchor from its given place, and the sd (2, anchors)."""
     batch, _, (setting, assessed), _ = solution
     layout, anchors = problem.layout, np.flatnonzero(batch.is_anchor)
     pull, information = pulls(

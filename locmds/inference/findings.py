@@ -103,7 +103,8 @@ def wrong_anchors(estimate: Estimate) -> list[str]:
         for fault in mended
     ]
     if rivals := [_fault(estimate, fault) for fault in estimate.faults if not fault.mended]:
-        found.append(f"The readings fit about as well if instead {', or if '.join(rivals)}.")
+        condition = "if instead" if mended else "if"
+        found.append(f"The readings fit about as well {condition} {', or if '.join(rivals)}.")
     return found
 
 
@@ -120,8 +121,8 @@ def _place(estimate: Estimate, fault: AnchorFault) -> str:
         return f"({place})"
     gap = np.abs(estimate.other[row] - estimate.positions[row])
     if len(axes := np.flatnonzero(gap > _CLEARLY * estimate.sd[row])) == 1:
-        return f"({place}), so its {'xyz'[axes[0]]} is {gap[axes[0]]:.3g} m off"
-    return f"({place}), which is {np.linalg.norm(gap):.3g} m away"
+        return f"({place}), so its {'xyz'[axes[0]]} is {gap[axes[0]]:.2f} m off"
+    return f"({place}), which is {np.linalg.norm(gap):.2f} m away"
 
 
 def _side_of_the_anchors(batch: Batch, estimate: Estimate) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The one way from readings to verdicts:
 
-build -> start -> search -> fit the noise -> weigh the modes -> judge
+build -> start -> search -> fit the noise -> weigh the modes -> judge -> check the anchors
 """
 
 import logging
@@ -53,7 +53,7 @@ def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     # Each trial's links cross other walls.
     sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
     return _gathered(
-        batch, sets, lambda trials: _checked(batch.take(trials) if sets[1:] else batch, loss)
+        batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
     )
 
 
@@ -66,13 +66,6 @@ def _gathered(batch: Batch, sets: list[Array], solve: Callable[[Array], Estimate
     for trials in sets:
         whole.put(trials, solve(trials))
     return whole
-
-
-def _checked(batch: Batch, loss: LossName) -> Estimates:
-    """A loss that the user chose is applied to the network as it was given."""
-    if loss != "auto":
-        return _infer(batch, loss)
-    return with_anchors_checked(batch, lambda mended: _infer(mended, loss))
 
 
 class _Case(NamedTuple):
@@ -90,7 +83,7 @@ class _Case(NamedTuple):
         return _Case(self.batch.take(trials), self.model.take(trials), *records)
 
 
-def _infer(batch: Batch, loss: LossName) -> Estimates:
+def _infer(batch: Batch, loss: LossName, check_anchors: bool = True) -> Estimates:
     _progress("finding a layout")
     given = likelihood(batch)
     if traits_of(batch).may_fold:
@@ -104,8 +97,14 @@ def _infer(batch: Batch, loss: LossName) -> Estimates:
     by_device = np.zeros(batch.trials, bool)
     if loss == "auto":
         by_device = shows_device_errors(batch, case.model, case.fit)
-    sets = [np.flatnonzero(~by_device), np.flatnonzero(by_device)]
-    return _gathered(batch, sets, lambda trials: _conclude(case.take(trials), by_device[trials[0]]))
+
+    def conclude(trials: Array) -> Estimates:
+        estimates = _conclude(case.take(trials), by_device[trials[0]])
+        if check_anchors and loss == "auto":
+            return with_anchors_checked(estimates, lambda mended: _infer(mended, loss, False))
+        return estimates
+
+    return _gathered(batch, [np.flatnonzero(~by_device), np.flatnonzero(by_device)], conclude)
 
 
 def _fit_noise(

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import AnchorFault, Estimates
-from locmds.inference.anchors.evidence import Evidence, Weighed
+from locmds.inference.anchors.evidence import Evidence, Weighed, price_of_shared_errors
 from locmds.inference.anchors.faults import Fault, Hypothesis, accused, all_misses, mended
 from locmds.inference.anchors.screening import screen
 from locmds.inference.anchors.suspects import Suspicion, suspicion
@@ -26,16 +27,25 @@ _SHORTLIST = 4  # hypotheses that get the full fit
 _ROUGHNESS = 3 * AS_GOOD  # by how much a rough fit may misjudge one
 
 
-def with_anchors_checked(batch: Batch, solve: Solve) -> Estimates:
-    """What `solve` finds, with the faults of anchors mended in the trials that have some."""
-    found = solve(batch)
+class _Screened(NamedTuple):
+    nodes: Array  # of the sample
+    evidence: Evidence
+    shortlist: list[Hypothesis]  # in the sample's numbers
+
+
+def with_anchors_checked(found: Estimates, solve: Solve) -> Estimates:
+    """The estimates, with the faults of anchors mended in the trials that have some. `solve` takes
+    one trial's anchors on trust."""
+    batch = found.solution.batch
     if batch.geodesic:  # each hypothesis would cost many searches of the surface
         return found
-    for trial in np.flatnonzero(_suspicion(found, []).doubtful):
-        if batch.trials == 1:
-            return _checked(batch, found, solve)
+    doubtful, chances = _suspicion(found, [])
+    if batch.trials == 1:
+        return _checked(found, solve) if doubtful[0] else found
+    for trial in np.flatnonzero(doubtful):
         one = batch.take(slice(trial, trial + 1))
-        found.put(slice(trial, trial + 1), _checked(one, solve(one), solve))
+        if _screened(one, chances[trial]).shortlist:
+            found.put(slice(trial, trial + 1), _checked(solve(one), solve))
     return found
 
 
@@ -44,21 +54,23 @@ def _suspicion(found: Estimates, spared: list[int]) -> Suspicion:
     return suspicion(batch, model, fit, spared)
 
 
-def _checked(batch: Batch, found: Estimates, solve: Solve) -> Estimates:
+def _checked(found: Estimates, solve: Solve) -> Estimates:
     """One trial. Each round mends the worst faults, which may have hidden others."""
-    faults, rivals, modes = list[Fault](), list[Fault](), [Modes.none(batch.dim)]
+    faults, rivals, modes = list[Fault](), list[Fault](), list[Modes]()
     for _ in range(_ROUNDS):
         doubtful, chances = _suspicion(found, accused(faults))
         if not doubtful[0]:
             break
-        suspects = np.argsort(chances[0], kind="stable")[:_SUSPECTS]
-        (best, found), *others = _contenders(found, suspects[chances[0, suspects] < np.inf], solve)
+        screened = _screened(found.solution.batch, chances[0])
+        if not screened.shortlist:
+            break
+        (best, found), *others = _contenders(found, screened, solve)
         modes += [_as_modes(found, other, each.score - best.score) for each, other in others]
         faults += best.faults
         rivals += [fault for each, _ in others for fault in _alternatives(best.faults, each.faults)]
         if not best.faults:
             break
-    if modes[1:]:
+    if modes:
         solved, model, fit, own = found.solution
         found = judge(solved, model, fit, Modes.joined(own, *modes))
     other, elsewhere = found.other.copy(), accused(faults, "moved") + accused(faults, "swapped")
@@ -66,15 +78,30 @@ def _checked(batch: Batch, found: Estimates, solve: Solve) -> Estimates:
     return replace(found, other=other, faults=_named(faults, rivals))
 
 
-def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[Weighed, Estimates]]:
-    """The hypothesis to report, then those that are as good, each with its estimates."""
-    batch = found.solution.batch
+def _screened(batch: Batch, chances: Array) -> _Screened:
+    """The shortlist is empty if the best explanation needs no gross fault."""
+    suspects = np.argsort(chances, kind="stable")[:_SUSPECTS]
+    suspects = np.sort(suspects[np.isfinite(chances[suspects])])
     nodes = surroundings(batch, suspects, _AROUND_EACH)
     evidence = Evidence(among(batch, nodes))
-    is_whole = evidence.batch is batch
-    shortlist = _shortlist(screen(evidence, sorted(nodes.searchsorted(suspects).tolist())))
-    if not shortlist:
-        return [(Weighed(0.0, (), ()), found)]
+    ranked = screen(evidence, nodes.searchsorted(suspects).tolist())
+    if not any(min(ranked, key=lambda each: each.score).gross):
+        return _Screened(nodes, evidence, [])
+    gross = [each for each in ranked if each.faults and all(each.gross)]
+    close = [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS]
+    # Walls make a rough fit prefer two moves to the swap that they amount to.
+    moved = set(accused(gross[0].faults, "moved")) if gross else set()
+    swaps = [each.faults for each in gross[len(close) :] if set(accused(each.faults)) == moved]
+    swaps = [faults for faults in swaps if accused(faults, "swapped")]
+    return _Screened(nodes, evidence, close[:_SHORTLIST] + swaps[:1])
+
+
+def _contenders(
+    found: Estimates, screened: _Screened, solve: Solve
+) -> list[tuple[Weighed, Estimates]]:
+    """The hypothesis to report, then those that are as good, each with its estimates."""
+    batch, (nodes, evidence, shortlist) = found.solution.batch, screened
+    is_whole = len(nodes) == batch.nodes
     null = _fitted(evidence, (), found if is_whole else solve(evidence.batch))
     fits = [_fitted(evidence, each, solve(mended(evidence.batch, each))) for each in shortlist]
     fits = [null, *(fit for fit in fits if all(fit[0].gross))]
@@ -88,24 +115,14 @@ def _contenders(found: Estimates, suspects: Array, solve: Solve) -> list[tuple[W
     ]
 
 
-def _shortlist(ranked: list[Weighed]) -> list[Hypothesis]:
-    """It is empty if the readings are best explained by a small fault, or clearly by none."""
-    best = min(ranked, key=lambda each: each.score)
-    gross = [each for each in ranked if each.faults and all(each.gross)]
-    if not any(best.gross) and (best.faults or all(g.score > best.score + AS_GOOD for g in gross)):
-        return []
-    return [each.faults for each in gross if each.rank < gross[0].rank + _ROUGHNESS][:_SHORTLIST]
-
-
 def _fitted(evidence: Evidence, faults: Hypothesis, found: Estimates) -> tuple[Weighed, Estimates]:
-    """The hypothesis under the full fit, whose shared errors each pay ln(1 + value² / variance)."""
-    _, model, (setting, assessed), _ = found.solution
-    state, misses = setting.state[0], all_misses(evidence.problem, model, setting)[0]
+    """The hypothesis under the full fit."""
+    _, model, fit, _ = found.solution
+    state, misses = fit.setting.state[0], all_misses(evidence.problem, model, fit.setting)[0]
     positions = model.given.layout.positions(state)
     placed = (f if f.place is None else f._replace(place=positions[f.anchors[0]]) for f in faults)
     weighed = evidence.weigh(tuple(placed), state, misses)
-    price = np.log1p(setting.shared[0] ** 2 / (assessed.shared_moment[0].diagonal() + 1e-300))
-    return weighed._replace(score=weighed.score + price[~model.shared.required].sum()), found
+    return weighed._replace(score=weighed.score + price_of_shared_errors(model, fit)), found
 
 
 def _renumbered(faults: Hypothesis, nodes: Array) -> Hypothesis:
@@ -121,9 +138,9 @@ def _as_modes(best: Estimates, rival: Estimates, excess: float) -> Modes:
 
 
 def _alternatives(best: Hypothesis, rival: Hypothesis) -> Hypothesis:
-    """The faults of a rival that could take the place of a fault of the best."""
+    """The faults of a rival that could take the place of the best's, or of none."""
     held = {fault[:2] for fault in best}
-    only_adds = held <= {fault[:2] for fault in rival}
+    only_adds = bool(held) and held <= {fault[:2] for fault in rival}
     return () if only_adds else tuple(fault for fault in rival if fault[:2] not in held)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.inference.anchors.faults import Fault, Hypothesis, accused, rows_at
+from locmds.inference.anchors.faults import Fault, Hypothesis, accused, mended, rows_at
 from locmds.models.geometry import wrap
 from locmds.models.odds import AS_GOOD
+from locmds.noise.fit import Fit, headroom, weigh
 from locmds.noise.mixture import Mixture
 from locmds.noise.model import NoiseModel
 from locmds.noise.variance import deviance
@@ -26,8 +27,9 @@ _UNDERSTATED_PRICE = -2 * np.log(0.1)  # and one stated sigma in ten is too smal
 # Walls, delays and antenna patterns mimic a move or an offset of up to about this many sigmas.
 _GROSS = 5.0
 # A move must change the readings too (RMS, in sigmas): across the plane of its neighbours, a small
-# delay passes for a long way. Angles and signal strengths are too coarse to ask as much of them.
-_CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS = 2.5, 1.0
+# delay passes for a long way. It takes less for angles, which nothing delays, and for a swap, which
+# cannot adapt itself to an error.
+_CHANGE, _PLAIN_CHANGE = 2.5, 1.0
 
 
 class Weighed(NamedTuple):
@@ -66,7 +68,7 @@ class Evidence:
                 score += own
         for node in faulty:
             score += self._on_their_own(self._rows(node), misses)
-        score += sum(map(self._price, faults))
+        score += sum(map(self._price, faults)) + self._survey_cost(faults, state)
         gross = tuple(self._is_gross(fault, state, misses, variance) for fault in faults)
         return Weighed(float(score), faults, gross)
 
@@ -77,7 +79,7 @@ class Evidence:
         self, term: int, rows: Array, misses: Array, spare: float
     ) -> tuple[float, float]:
         """The score of one kind's rows, of which this share is spare, and their variance factor."""
-        weight, odds = self.weight[rows], sum(self.law.outlier_odds(misses))[rows]
+        weight, odds = self.weight[rows], np.add(*self.law.outlier_odds(misses))[rows]
         costs = weight * misses[rows] ** 2
         surprise = -2 * np.log(odds * np.sqrt(2 * np.pi / weight) + 1e-300)
         order, freedom = np.argsort(costs), spare * len(costs)
@@ -107,6 +109,15 @@ class Evidence:
             score += deviance(cost, freedom, widest)[0] + np.log1p(len(values) * widest)
         return score
 
+    def _survey_cost(self, faults: Hypothesis, state: Array) -> float:
+        """The chi-square of anchors that were given with a sigma."""
+        if self.problem.prior is None:
+            return 0.0
+        batch = mended(self.batch, faults)
+        nodes = batch.is_anchor & (batch.anchor_sigma > 0)
+        gaps = (self.layout.positions(state) - batch.known[0])[nodes]
+        return float(((gaps / batch.anchor_sigma[nodes, None]) ** 2).sum())
+
     def _price(self, fault: Fault) -> float:
         """A swap has a partner to choose. A move pays for each axis ln(prior / posterior variance),
         where the prior's width is a link."""
@@ -130,6 +141,17 @@ class Evidence:
         move = np.linalg.norm(np.diff(layout.positions(states)[:, nodes[0]], axis=0))
         change = np.diff(self.problem.predicted(states), axis=0)[0]
         change = np.where(layout.angular, wrap(change), change)
-        least = np.where(layout.metric, _CHANGE_OF_LENGTHS, _CHANGE_OF_OTHERS)
+        least = np.where(layout.angular | (fault.cause == "swapped"), _PLAIN_CHANGE, _CHANGE)
         far = ~layout.metric | (weight * move**2 > _GROSS**2)
         return any(np.mean((far * weight * (change / least) ** 2)[own]) > 1 for own in kinds)
+
+
+def price_of_shared_errors(model: NoiseModel, fit: Fit) -> float:
+    """What a fit's scale and offsets cost in evidence, beyond the misses that they leave. Without
+    it, offsets of a metre would explain a moved anchor for nothing."""
+    summary, most = fit.assessment.summary, headroom(model, fit.setting)
+    hypotheses = weigh(model, fit.setting, summary)
+    left = hypotheses.mean(hypotheses.applied, hypotheses.cost)
+    if most is not None:
+        left = deviance(left, summary.freedom, most)
+    return float((hypotheses.total_deviance - left)[0])

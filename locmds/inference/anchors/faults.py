@@ -18,6 +18,7 @@ class Fault(NamedTuple):
     cause: Literal["moved", "swapped", "faulty"]
     anchors: tuple[int, ...]
     place: Array | None = None  # of one that has moved
+    with_frames: bool = False  # whether a swapped pair have each other's heading and tilt too
 
 
 Hypothesis = tuple[Fault, ...]
@@ -44,18 +45,17 @@ def mended(batch: Batch, faults: Iterable[Fault]) -> Batch:
         if fault.cause == "moved":
             known[0, nodes], sigma[nodes] = fault.place, batch.size[0, 0]
         elif fault.cause == "swapped":
-            known[0, nodes] = known[0, nodes[::-1]]
-            if np.isfinite(heading[0, nodes]).all():
-                heading[0, nodes] = heading[0, nodes[::-1]]
-            if tilt is not None:
-                tilt[0, nodes] = tilt[0, nodes[::-1]]
+            for pose in (known, heading, tilt) if fault.with_frames else (known,):
+                if pose is not None:
+                    pose[0, nodes] = pose[0, nodes[::-1]]
         else:
             readings = {
                 kind: replace(r, value=np.where(rows_at(r.links, nodes), np.nan, r.value))
                 for kind, r in readings.items()
             }
-    placed = replace(batch, known=known, heading=heading, tilt=tilt, anchor_sigma=sigma)
-    return replace(placed, readings=readings)
+    return replace(
+        batch, known=known, heading=heading, tilt=tilt, readings=readings, anchor_sigma=sigma
+    )
 
 
 def all_misses(unmended: Problem, model: NoiseModel, setting: Setting) -> Array:

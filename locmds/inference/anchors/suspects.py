@@ -14,9 +14,9 @@ from locmds.noise.fit import Fit, left_out
 from locmds.noise.model import SET_ASIDE, NoiseModel
 from locmds.numerics import trees
 
-# The chance that a sound trial is looked at closely. That costs only time, but as much as a thousand
+# The chance that a sound trial is looked at closely. That costs only time, but as much as a hundred
 # clean trials, or ten that have outliers or shared errors.
-_FALSE_ALARM, _FALSE_ALARM_IF_SPOILED = 1e-5, 3e-3
+_FALSE_ALARM, _FALSE_ALARM_IF_SPOILED = 2e-4, 1e-3
 _STRAINED = 3.0  # standard deviations of chi-square, below which stated sigmas explain everything
 _CLIP = 3.0  # sigmas: so that a few blocked links cannot accuse their anchor
 _USUALLY_ASIDE, _USUAL_WEIGHT = 0.05, 10  # a share, which counts as so many readings
@@ -24,6 +24,7 @@ _RIDGE = 1e-6  # of the information: a direction that no reading sees adds nothi
 # A wide miss, as a share of a link or in radians, and the share of them that is a bad fit.
 _WIDE_LENGTH, _WIDE_ANGLE, _MANY = 0.15, 0.3, 0.25
 _MANY_SHORT = 0.06  # it takes fewer ranges that are short, since no blocked link is
+_STRAY = 10.0  # times an anchor's usual distance from the middle of them all
 _ODD_SCALE = 0.08  # more than clocks or the weather stretch a length
 
 
@@ -48,6 +49,8 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
         return found
     misses, doubt, variance = left_out(model, fit, model.problem(fit.setting))
     sigma = np.sqrt(variance + doubt)
+    if model.shared.of_devices.any():  # their offsets may have taken up most of a move
+        misses += model.present * model.shared.added(fit.setting.shared * model.shared.of_devices)
     chance = np.minimum(
         _pulled(model, fit, anchors, misses, sigma), _set_aside(model, fit, anchors, readings)
     )
@@ -56,6 +59,7 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
     alarm = np.where(spoiled, _FALSE_ALARM_IF_SPOILED, _FALSE_ALARM)
     due = chance.min(axis=1) * tested.sum(axis=1).clip(1) < alarm
     due |= _fits_badly(batch, model, fit, misses, variance) | batch.is_anchor.all()
+    due |= _has_a_stray(batch.known[np.ix_(trials, anchors)])
     found.chance[np.ix_(trials, anchors)], found.doubtful[trials] = chance, due & tested.any(axis=1)
     return found
 
@@ -95,17 +99,23 @@ def _fits_badly(batch: Batch, model: NoiseModel, fit: Fit, misses: Array, varian
     judged = model.present & batch.is_anchor[layout.links].any(axis=1)
     judged &= layout.metric | layout.angular  # signal strengths always miss widely
     wide = np.abs(misses) > np.where(layout.angular, _WIDE_ANGLE, _WIDE_LENGTH * model.given.size)
-    wide &= model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance)
-    short = wide & (misses < 0) & model.can_be_late[layout.term_of]
-    total = judged.sum(axis=1)
-    bad: Array = (wide & judged).sum(axis=1) > _MANY * total
-    bad |= (short & judged).sum(axis=1) > _MANY_SHORT * total
-    bad &= fit.setting.robust
+    wide &= judged & (model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance))
+    # Gaussian noise that wide is common enough in angles, or on one side of a range.
+    robust, total = fit.setting.robust[:, None], judged.sum(axis=1)
+    short = wide & robust & (misses < 0) & model.can_be_late[layout.term_of]
+    bad: Array = (wide & (robust | layout.metric)).sum(axis=1) > _MANY * total
+    bad |= short.sum(axis=1) > _MANY_SHORT * total
     lengths = [KINDS[kind].model.metric for kind in batch.readings]
     bad |= (np.abs(model.stretch(fit.setting)[:, lengths] - 1) > _ODD_SCALE).any(axis=1)
     if list(batch.readings) == ["rss"]:
-        bad |= _strained(fit)
+        bad |= _strained(fit) | model.patterned
     return bad
+
+
+def _has_a_stray(anchors: Array) -> Array:
+    """(trials,). A lost decimal point can leave a fit that looks good at its own scale."""
+    reach = np.linalg.norm(anchors - np.median(anchors, axis=1, keepdims=True), axis=2)
+    return np.asarray(reach.max(axis=1) > _STRAY * np.median(reach, axis=1))
 
 
 def _strained(fit: Fit) -> Array:
