@@ -45,7 +45,6 @@ def among(batch: Batch, nodes: Array) -> Batch:
         tilt=None if batch.tilt is None else batch.tilt[:, nodes],
         readings={kind: r for kind, r in readings.items() if r.present.any()},
         anchor_sigma=_taken(batch.anchor_sigma, nodes),
-        tilt=None if batch.tilt is None else batch.tilt[:, nodes],
         link_radius=None,
     )
 
