@@ -86,6 +86,8 @@ class Estimate:
     devices: dict[str, Array] = field(default_factory=dict, repr=False)
     findings: list[str] = field(default_factory=list)
     faults: tuple[AnchorFault, ...] = ()
+    # A table with a row per wall and kind of reading: its crossings, and its delay or loss
+    walls: dict[str, Array] = field(default_factory=dict, repr=False)
 
     @property
     def sd(self) -> Array:

@@ -11,6 +11,7 @@ from locmds.core.convert import Conversion
 from locmds.core.estimate import AnchorFault, Estimate, Status
 from locmds.errors import listed
 from locmds.inference.verdicts import Solution
+from locmds.inference.walls import wall_findings
 from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
@@ -39,7 +40,8 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
     """What was fitted to a batch of one trial, by name, in the readings' own units."""
     batch, model, (setting, assessed), _ = solution
     found, stretch = dict[str, float](), model.stretch(setting)[0]
-    added, clocks = model.shared.added(setting.shared)[0], model.given.layout.offsets(setting.state)
+    but_walls = setting.shared * ~np.isin(model.shared.names, ("wall", "walls"))
+    added, clocks = model.shared.added(but_walls)[0], model.given.layout.offsets(setting.state)
     for term, (name, span) in enumerate(spans(batch).items()):
         p0, exponent = path_loss_guess(batch) if name == "rss" else (np.zeros((1, 1)), 0.0)
         unit = per_neper(exponent) if name == "rss" else 1.0
@@ -80,6 +82,7 @@ def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> li
             + ", ".join(f"{name} {_shown(name, v)}" for name, v in estimate.noise.items())
             + "."
         )
+    found += wall_findings(estimate.walls, batch.walls)
     if (np.isfinite(estimate.positions) & np.isnan(estimate.sd)).any():
         found.append(
             "The standard deviations are empty: no reading is redundant and no sigma was stated."

@@ -37,7 +37,7 @@ KINDS = {
         "range_sigma",
         reversible=True,
         can_be_late=True,
-        shared=("scale", "offset", "anchor offsets"),
+        shared=("scale", "offset", "device offsets"),
     ),
     "azimuth": Kind(AZIMUTH, "angle", "angle_sigma"),
     "local_azimuth": Kind(AZIMUTH, "angle", "angle_sigma", offset="heading", tilts=True),

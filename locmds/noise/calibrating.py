@@ -17,7 +17,7 @@ from locmds.problem.gauge import Freedom
 from locmds.problem.problem import Problem
 from locmds.problem.spread import spare_rows
 
-OWN_PARTS = {"range": "anchor offsets", "rss": "gains"}  # their names among the shared errors
+OWN_PARTS = {"range": "device offsets", "rss": "gains"}  # their names among the shared errors
 # Widths in sigmas, all equally likely. Whoever calibrates expects offsets, so none is zero.
 _COMMON_WIDTHS = (0.3, 3.0, 100.0)
 _OWN_WIDTHS = (0.1, 0.3, 1.0, 3.0, 10.0, 300.0)

@@ -55,7 +55,7 @@ def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[Nois
     along = _log_lengths(model, setting.state) if model.along is None else model.along
     model = replace(
         model,
-        shared=model.shared.with_devices(batch, model.given.layout, "anchor offsets"),
+        shared=model.shared.with_devices(batch, model.given.layout, "device offsets"),
         along=along,
         patterned=True,
     )

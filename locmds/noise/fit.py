@@ -7,9 +7,9 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.models.odds import AS_GOOD
 from locmds.noise.growth import fitted_growth
+from locmds.noise.hypotheses import Hypotheses, Summary
 from locmds.noise.mixture import Beliefs
 from locmds.noise.model import FAINT, NoiseModel, Setting
-from locmds.noise.shared import Hypotheses, Summary
 from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors
 from locmds.numerics import trees
 from locmds.problem.minimise import minimise

@@ -1,23 +1,19 @@
 """Errors that readings share: reading = (1 + scale) model + offset + device offsets + noise.
 
-They are a border of the problem, with information A and pull b once the positions are taken out.
-Each hypothesis gives each of them a Gaussian prior, of width zero if it is off. With the widths in
-a diagonal T and G = I + T A T, the estimate is T G⁻¹ T b, its covariance is T G⁻¹ T, and the
-hypothesis pays ln det G for what it gains in cost.
+They are a border of the problem. Here are the variables, and the priors that hypotheses give them.
 """
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.models.kinds import KINDS
-from locmds.models.odds import AS_GOOD
+from locmds.noise.hypotheses import Hypotheses, Summary, solve_each
 from locmds.noise.variance import SOME_FREEDOM, deviance
-from locmds.numerics.dense import DenseFactor, packed
 from locmds.numerics.sums import sum_by
 from locmds.problem.assembly import Border
 from locmds.problem.layout import Layout
@@ -34,47 +30,8 @@ _WALL_WIDTHS, _MEAN_WALL = {1.0: 1.0, 0.3: 1.0, 3.0: 0.3, 10.0: 0.03}, 4.0
 _MOST_WALLS = 300  # that a dense border can bear; the least crossed beyond them have the mean
 _BUSY = 15  # readings that a device needs for an offset of its own
 _FEWEST_DEVICES, _MOST_DEVICES = 3, 100  # to show their spread; beyond these, only anchors get one
-_SCALES, _DEVICES = ("scale", "exponent"), ("anchor offsets", "gains")
+_SCALES, _DEVICES = ("scale", "exponent"), ("device offsets", "gains")
 _COMMON, _PATH_LOSS = (*_SCALES, "offset", "p0"), ("exponent", "p0")
-
-
-class Summary(NamedTuple):
-    """All that the readings say of the shared errors and the sigma, with the positions free."""
-
-    information: Array  # (lanes, k, k)
-    pull: Array  # (lanes, k), at the present values
-    cost: Array  # (lanes,)
-    freedom: Array  # (lanes,)
-
-
-class Hypotheses(NamedTuple):
-    """By lane and hypothesis. The first has only what must be fitted."""
-
-    deviance: Array  # -2 ln of prior times evidence
-    values: Array  # (lanes, h, k)
-    covariance: Array  # (lanes, h, k, k), at the assumed sigma
-    cost: Array
-    used: Array  # (lanes, h, k): the degrees of freedom that each variable takes
-
-    @property
-    def chances(self) -> Array:
-        excess = self.deviance - self.deviance.min(axis=1, keepdims=True)
-        odds = np.exp(-excess / 2) * (excess < AS_GOOD)
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-
-    @property
-    def total_deviance(self) -> Array:
-        return np.asarray(self.deviance.min(axis=1) + 2 * np.log(self.chances.max(axis=1)))
-
-    @property
-    def applied(self) -> Array:
-        """The weights of the estimate that is reported: the chances, unless the first hypothesis
-        is the likelier half. So clean readings stay uncorrected."""
-        chances = self.chances
-        return np.where(chances[:, :1] >= 0.5, np.arange(chances.shape[1]) == 0, chances)
-
-    def mean(self, weights: Array, values: Array) -> Array:
-        return np.asarray(np.einsum("lh,lh...->l...", weights, values))
 
 
 @dataclass(frozen=True)
@@ -226,7 +183,7 @@ class Shared:
         widths = self.widths * (self.unit * sigma[:, self.term])[:, None]
         widths[:, :, self.names == "exponent"] = _EXPONENT_WIDTH
         from_zero = pull + np.einsum("lab,lb->la", information, values)
-        scaled, inverse, log_determinant = _solve(information, from_zero, widths)
+        scaled, inverse, log_determinant = solve_each(information, from_zero, widths)
         step = widths * scaled - values[:, None]
         gain = np.einsum("lhk,lhk->lh", step, 2 * pull[:, None] - step @ information)
         left = np.maximum(cost[:, None] - gain, 0)
@@ -281,23 +238,3 @@ def _hypotheses(names: Array) -> tuple[Array, Array]:
         *(zip(*each, strict=True) for each in itertools.product(*choices)), strict=True
     )
     return np.sum(widths, axis=1), -2 * np.log(odds).sum(axis=1)
-
-
-def _solve(information: Array, pull: Array, widths: Array) -> tuple[Array, Array, Array]:
-    """G⁻¹ T b, G⁻¹ and ln det G, by lane and hypothesis."""
-    shape, k = widths.shape[:2], widths.shape[2]
-    row, column = np.nonzero(np.tri(k, dtype=bool))
-    by_variable = np.ascontiguousarray(np.moveaxis(widths, 2, 0))
-    matrix = by_variable[row] * by_variable[column] * information[:, row, column].T[:, :, None]
-    matrix[row == column] += 1
-    lanes = shape[0] * shape[1]
-    factor = DenseFactor(matrix.reshape(len(row), lanes), np.ones((k, lanes)))
-    log_determinant = factor.log_determinant()
-    solved = factor.solve((by_variable * pull.T[:, :, None]).reshape(k, lanes))
-    a, b = np.indices((k, k))
-    inverse = factor.inverse(packed(np.maximum(a, b), np.minimum(a, b)))
-    return (
-        solved.T.reshape(*shape, k),
-        np.moveaxis(inverse, 2, 0).reshape(*shape, k, k),
-        log_determinant.reshape(shape),
-    )

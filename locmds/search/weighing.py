@@ -20,9 +20,9 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.models.odds import AS_GOOD
 from locmds.noise.fit import Fit, headroom, in_shared_units
+from locmds.noise.hypotheses import Hypotheses, Summary
 from locmds.noise.mixture import Mixture
 from locmds.noise.model import MOST_READINGS, NoiseModel
-from locmds.noise.shared import Hypotheses, Summary
 from locmds.noise.variance import deviance
 from locmds.numerics import trees
 from locmds.problem.cut_out import CutOut

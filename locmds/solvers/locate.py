@@ -15,6 +15,7 @@ from locmds.inference.findings import findings, fitted_noise, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.verdicts import condemned, judged_by
+from locmds.inference.walls import wall_table
 from locmds.problem.build import heading_nodes
 from locmds.solvers.base import Solver
 from locmds.solvers.geographic import on_the_earth
@@ -72,6 +73,7 @@ def _solve(network: Network, method: Solver) -> Estimate:
         epochs=conversion.epochs,
         residuals=residual_table(network, conversion, residuals),
         devices=device_table(network.ids, conversion, found.solution, residuals),
+        walls=wall_table(found.solution),
         noise=fitted_noise(found.solution),
         faults=() if mistaken else found.faults,
     )

@@ -3,7 +3,8 @@ import pytest
 from scipy import integrate, stats
 from sites import HALL, Sites
 
-from locmds.noise.shared import Shared, Summary
+from locmds.noise.hypotheses import Summary
+from locmds.noise.shared import Shared
 from locmds.noise.variance import deviance, fitted_factors, tie_factor, widening
 from locmds.problem.build import likelihood
 
