@@ -46,7 +46,8 @@ def shows_patterns(model: NoiseModel, fit: Fit, problem: Problem) -> Array:
         problem.layout.movable, _AMPLITUDES[1:] @ _AMPLITUDES[1:], _AMPLITUDES @ _AMPLITUDES
     )
     expected, sd = variances @ seen, np.sqrt(variances**2 @ seen**2)
-    return np.any(rows.power(rows.residuals[:, None])[:, 0] > expected + _FIRST_SIGN * sd, axis=1)
+    power = rows.power(rows.residuals[:, None])[:, 0]
+    return np.asarray((power > expected + _FIRST_SIGN * sd).any(axis=1))
 
 
 def fit_patterns(
@@ -70,7 +71,7 @@ def _fit(probes: "_Probes") -> tuple[float, Array]:
     white_power, white_cost, _ = probes.through_the_fit(None)
     covariance, whites = np.zeros((*layout.free.shape, layout.dim)), np.ones(len(cost))
     for term in np.flatnonzero(rows.busy[0].any(axis=1) & (white_cost.mean(axis=0) > 1)):
-        own_power, own_cost, moment = probes.through_the_fit(term)
+        own_power, own_cost, moment = probes.through_the_fit(int(term))
         p, s, p_white, s_white = (
             values[:, term].mean() for values in (own_power, own_cost, white_power, white_cost)
         )
@@ -121,7 +122,8 @@ class _Rows:
 
     def power(self, residuals: Array) -> Array:
         """Of the harmonics of residuals (trials, k, m) at busy nodes: (trials, k, terms)."""
-        turned, total = residuals * self.lever[:, None], 0.0
+        turned: Array = residuals * self.lever[:, None]
+        total = 0.0
         for h, amplitude in zip(_HARMONICS, _AMPLITUDES, strict=True):
             turned = turned * self.way[:, None]
             sums = self._by_cell(turned.reshape(-1, turned.shape[2]), (-1.0) ** h)

@@ -100,7 +100,9 @@ class Shared:
         own = np.sort(
             np.argsort(-counts, kind="stable")[: min(_MOST_WALLS, np.count_nonzero(counts))]
         )
-        for term in np.flatnonzero([not KINDS[kind].model.angular for kind in batch.readings]):
+        for term in np.flatnonzero(
+            [not KINDS[kind].model.angular for kind in batch.readings]
+        ).tolist():
             shared = shared._with("walls", term, np.array([-1]))._with("wall", term, own)
         return shared
 
@@ -108,7 +110,7 @@ class Shared:
         """With these crossings, in the order of their rows, in place of any earlier ones."""
         rank, most = np.arange(len(rows)) - rows.searchsorted(rows), walls.max(initial=0) + 1
         columns = np.full((len(layout.links), rank.max(initial=-1) + 1, 2), -1)
-        for mean in np.flatnonzero(self.names == "walls"):
+        for mean in np.flatnonzero(self.names == "walls").tolist():
             own = np.flatnonzero((self.names == "wall") & (self.term == self.term[mean]))
             number = _numbered(
                 self.owner[own], max(most, self.owner[own].max(initial=0) + 1), mean + 1

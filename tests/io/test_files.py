@@ -85,7 +85,7 @@ def test_bad_files_name_the_place(cli, measurements, nodes, message):
 def test_formulas_stay_text_and_read_back(cli):
     cli(f"{LOCATE} --out p.csv", m_csv=RANGES.replace("T,", "=1+2,"), n_csv=NODES)
     assert "\n'=1+2," in Path("p.csv").read_text("utf-8")
-    again = cli("locate m.csv --nodes p.csv", 1)
+    again = cli("locate m.csv --nodes p.csv")
     assert [row["status"] for row in again.rows] == ["anchor"] * 4
 
 
