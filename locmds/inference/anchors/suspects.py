@@ -37,7 +37,8 @@ class Suspicion(NamedTuple):
 def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> Suspicion:
     """Of all anchors but the `spared`. With no source to find, a closer look is always due."""
     found = Suspicion(np.zeros(batch.trials, bool), np.full(batch.known.shape[:2], np.inf))
-    trials = np.flatnonzero(_strained(fit) | fit.setting.corrected)
+    spoiled = fit.setting.robust | fit.setting.shared[:, ~model.shared.required].any(axis=1)
+    trials = np.flatnonzero(spoiled | _strained(fit) | model.fitted.any())
     anchors = np.setdiff1d(np.flatnonzero(batch.is_anchor), spared)
     if not len(trials) or len(anchors) <= batch.dim:
         return found
@@ -55,8 +56,7 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
         _pulled(model, fit, anchors, misses, sigma), _set_aside(model, fit, anchors, readings)
     )
     chance = np.where(tested, chance, np.inf)
-    spoiled = fit.setting.robust | fit.setting.shared[:, ~model.shared.required].any(axis=1)
-    alarm = np.where(spoiled, _FALSE_ALARM_IF_SPOILED, _FALSE_ALARM)
+    alarm = np.where(spoiled[trials], _FALSE_ALARM_IF_SPOILED, _FALSE_ALARM)
     due = chance.min(axis=1) * tested.sum(axis=1).clip(1) < alarm
     due |= _fits_badly(batch, model, fit, misses, variance) | batch.is_anchor.all()
     due |= _has_a_stray(batch.known[np.ix_(trials, anchors)])
