@@ -12,6 +12,7 @@ from locmds.arrays import Array
 from locmds.core.network import Network
 from locmds.errors import InputError, suggestion
 from locmds.io.calibrations import read_corrections
+from locmds.io.floor_plans import read_walls
 from locmds.io.logs import FORMATS, LogReader
 from locmds.io.places import PLACE_COLUMNS, Places, read_places
 from locmds.io.tables import Table, from_cell
@@ -52,7 +53,8 @@ def read_network(
     `columns` maps our column names to the files' own. With `compass`, angles run clockwise from
     north. `anchors` picks the known rows of the nodes file. A `wide` file has a column per anchor
     and a row per epoch. A reading that equals one of `no_signal` is missing. `log_format`
-    names the device whose log the file is, and `calibration` is a file from `calibrate`.
+    names the device whose log the file is, and `calibration` is a file from `calibrate`. `walls`
+    may be a floor plan's file.
     """
     for name in set(columns or {}) - {*_COLUMNS, *PLACE_COLUMNS}:
         raise InputError(
@@ -92,6 +94,9 @@ def read_network(
             raise InputError(
                 f"{nodes}: {measurements} has elevations, so the nodes need a column z"
             )
+    if isinstance(options.get("walls"), str | Path):
+        known = np.array(list((options | read).get("anchors", {}).values()))
+        options["walls"] = read_walls(options["walls"], known if known.size else None)
     network = Network(**options | read)
     if calibration:
         read_corrections(calibration).apply(network)

@@ -15,6 +15,7 @@ from locmds.inference.findings import findings, fitted_noise, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.verdicts import condemned, judged_by
+from locmds.inference.walls import wall_table
 from locmds.problem.build import heading_nodes
 from locmds.solvers.base import Solver
 from locmds.solvers.geographic import on_the_earth
@@ -41,6 +42,20 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
     return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings)
 
 
+def as_estimate(batch: Batch, found: Estimates) -> Estimate:
+    """Of a batch of one trial."""
+    return Estimate(
+        ids=list(batch.ids),
+        positions=found.positions[0],
+        covariance=found.covariance[0],
+        status=_STATUSES[found.status[0]],
+        other=found.other[0],
+        headings=found.heading[0],
+        heading_sd=np.sqrt(found.heading_variance[0]),
+        faults=found.faults,
+    )
+
+
 def _solve(network: Network, method: Solver) -> Estimate:
     conversion = to_batch(network)
     batch = conversion.batch
@@ -52,18 +67,13 @@ def _solve(network: Network, method: Solver) -> Estimate:
     if likeliest is not method:
         found = judged_by(found, batch, method.estimate(_as_mended(batch, found)))
     residuals = Residuals.of(batch, found.solution)
-    estimate = Estimate(
-        ids=list(batch.ids),
-        positions=found.positions[0],
-        covariance=found.covariance[0],
-        status=_STATUSES[found.status[0]],
-        other=found.other[0],
-        headings=found.heading[0],
-        heading_sd=np.sqrt(found.heading_variance[0]),
+    estimate = replace(
+        as_estimate(batch, found),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
         epochs=conversion.epochs,
         residuals=residual_table(network, conversion, residuals),
         devices=device_table(network.ids, conversion, found.solution, residuals),
+        walls=wall_table(found.solution),
         noise=fitted_noise(found.solution),
         faults=() if mistaken else found.faults,
     )
