@@ -19,6 +19,7 @@ from locmds.problem.spread import spare_rows
 # higher for few readings: there a small outlier matters, and a closer look is cheap.
 _FALSE_ALARM, _FALSE_ALARM_IF_FEW = 2e-5, 0.01
 _FEW = 20  # spare readings: too few to show the shape of their own noise
+_ROUGH = 0.04  # of the largest variance: outliers may be so many that they pass for noise
 _CHECKED = 0.05  # the least redundancy at which a reading's own residual says anything
 
 # Squares for short ranges and only their size for long ones, which holds even where nearly half of
@@ -46,7 +47,8 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     corrected: Array = np.any(fit.setting.shared[:, common], axis=1)
     if model.fitted.any():
         noisy = np.any(~model.fitted | (fit.setting.factors > model.least), axis=1)
-        return np.asarray(noisy & (corrected | _fails_students_t(model, fit)))
+        rough = np.any(model.can_be_late & (fit.setting.factors > _ROUGH * model.most), axis=1)
+        return np.asarray(noisy & (corrected | rough | _fails_students_t(model, fit)))
     few = fit.assessment.summary.freedom < _FEW
     return np.asarray((corrected & few) | _fails_chi_square(model, fit))
 
