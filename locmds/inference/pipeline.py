@@ -38,6 +38,7 @@ from locmds.search.loop import search
 from locmds.search.modes import Modes, Rivals
 from locmds.search.nodes import move_nodes
 from locmds.search.restarts import first_minimum
+from locmds.search.rooms import move_between_rooms
 from locmds.search.sparse import sparse_layout
 from locmds.starts.traits import alike, traits_of
 
@@ -118,6 +119,8 @@ def _fit_noise(
         given, found = fisher_scoring(batch, given, found.state)
     model = NoiseModel.of(batch, given, shared_errors=loss == "auto")
     model, fit = fit_walls(batch, model, model.plain(found.state, found.converged))
+    if batch.walls:
+        model, fit = move_between_rooms(batch, model, fit)
     if loss in _FIXED_LOSSES:
         fit_fixed_loss(model, fit, _FIXED_LOSSES[loss])
     elif loss == "auto" and (dirty := ignores_outliers | rejects_gaussian(model, fit)).any():

@@ -124,6 +124,14 @@ class Shared:
             np.hstack([before[:, :2], before[:, of_devices], columns.reshape(len(columns), -1)])
         )
 
+    def wall_effects(self, values: Array, walls: int) -> Array:
+        """(terms, walls): what one crossing adds to a reading, from the variables' values (k,)."""
+        effects = np.zeros((len(KINDS), walls))
+        means, own = self.names == "walls", self.names == "wall"
+        effects[self.term[means]] = values[means, None]
+        effects[self.term[own], self.owner[own]] += values[own]
+        return effects
+
     def _with(
         self, name: str, term: int, owners: Array, unit: Any = 1.0, largest: Any = np.inf
     ) -> "Shared":

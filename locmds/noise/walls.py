@@ -34,6 +34,12 @@ def follow_crossings(batch: Batch, model: NoiseModel, fit: Fit) -> tuple[NoiseMo
     return model, fit
 
 
+def recrossed(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
+    """Settle a setting whose nodes have moved."""
+    model = _crossed(model, *_crossings(batch, model, setting.state))
+    return follow_crossings(batch, model, refitted(model, setting))
+
+
 def _crossings(batch: Batch, model: NoiseModel, state: Array) -> tuple[Array, Array]:
     assert batch.walls
     layout = model.given.layout

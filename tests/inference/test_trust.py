@@ -67,7 +67,7 @@ def test_the_speed_of_sound_is_a_scale_of_arrivals():
 
 @either
 def test_blocked_links_beside_an_offset(stated):
-    sites = Sites.draw(HALL[:6], 20, 20)
+    sites = Sites.draw(HALL[:6], 20, 100)
     clean = sites.trust(True)
     sites.block(0.1).values["range"] += 0.4
     trust = sites.trust(stated)

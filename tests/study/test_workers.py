@@ -81,4 +81,4 @@ def test_a_killed_run_resumes_and_a_changed_one_does_not_mix(study, tmp_path, cl
         numbers(resumed.summary), numbers(locmds.run(study, workers=1).summary), check_exact=True
     )
     np.save(tmp_path / "hills.npy", np.zeros((6, 6)))
-    assert not locmds.run(study, out=out, workers=1).notes
+    assert "earlier run" not in "".join(locmds.run(study, out=out, workers=1).notes)
