@@ -38,7 +38,7 @@ from locmds.search.loop import search
 from locmds.search.modes import Modes, Rivals
 from locmds.search.nodes import move_nodes
 from locmds.search.restarts import first_minimum
-from locmds.search.rooms import move_between_rooms
+from locmds.search.rooms import move_between_rooms, other_rooms
 from locmds.search.sparse import sparse_layout
 from locmds.starts.traits import alike, traits_of
 
@@ -141,6 +141,8 @@ def _conclude(case: _Case, by_device: bool) -> Estimates:
         model, fit = follow_crossings(batch, model, fit)
     _progress("weighing other positions")
     modes = _weigh_modes(_Case(batch, model, fit, rivals))
+    if batch.walls:
+        modes = Modes.joined(modes, other_rooms(batch, model, fit))
     if "rss" in batch.readings:
         state = fit.setting.state
         state[:] = without_rss_bias(batch, model.problem(fit.setting), state)

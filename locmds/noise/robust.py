@@ -9,7 +9,7 @@ from locmds.arrays import Array
 from locmds.models.losses import Huber, Loss
 from locmds.noise.fit import Fit, left_out
 from locmds.noise.model import NoiseModel
-from locmds.noise.variance import robust_factors
+from locmds.noise.variance import SOME_FREEDOM, robust_factors
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
@@ -45,11 +45,12 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
     """
     common = np.isin(model.shared.names, ("offset", "scale"))
     corrected: Array = np.any(fit.setting.shared[:, common], axis=1)
+    few = fit.assessment.summary.freedom < _FEW
     if model.fitted.any():
         noisy = np.any(~model.fitted | (fit.setting.factors > model.least), axis=1)
         rough = np.any(model.can_be_late & (fit.setting.factors > _ROUGH * model.most), axis=1)
-        return np.asarray(noisy & (corrected | rough | _fails_students_t(model, fit)))
-    few = fit.assessment.summary.freedom < _FEW
+        untestable = few & (fit.assessment.cost > SOME_FREEDOM).any(axis=1)
+        return np.asarray(noisy & (corrected | rough | untestable | _fails_students_t(model, fit)))
     return np.asarray((corrected & few) | _fails_chi_square(model, fit))
 
 

@@ -11,11 +11,14 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.walls import Walls
+from locmds.models.odds import AS_GOOD
 from locmds.noise.fit import Fit
 from locmds.noise.model import NoiseModel
 from locmds.noise.walls import recrossed
+from locmds.problem.build import spans
 from locmds.problem.cut_out import CutOut, cut_out
 from locmds.search.loop import best_among_neighbours
+from locmds.search.modes import Modes
 from locmds.search.nodes import descend, scattered_starts
 
 _ROUNDS = 8  # each sharpens the walls' effects, which shows more nodes to be in the wrong room
@@ -24,23 +27,58 @@ _FEW_MOVES = 0.02  # of the nodes: too few to change the walls' effects
 
 
 def move_between_rooms(batch: Batch, model: NoiseModel, fit: Fit) -> tuple[NoiseModel, Fit]:
-    """For one trial with walls."""
-    assert batch.walls
-    nodes = np.flatnonzero(batch.unknown.any(axis=1))
+    """For one trial with walls. A loss multiplies a distance, so with RSS all nodes may be far out
+    together, and the search is made from their weighted centroids too."""
+    ends = [_climb(batch, model, fit)]
+    if "rss" in batch.readings:
+        inside = fit.setting._replace(state=_centroids(batch, model, fit.setting.state))
+        ends.append(_climb(batch, *recrossed(batch, model, inside)))
+    return min(ends, key=lambda end: np.vecdot(end[1].assessment.cost, end[1].setting.factors)[0])
+
+
+def other_rooms(batch: Batch, model: NoiseModel, fit: Fit) -> Modes:
+    """The places across a wall, or out of its shadow, that fit a node about as well."""
+    there, excess = _elsewhere(batch, model, fit)
+    at = trials, nodes = np.nonzero(excess < AS_GOOD)
+    gaps = (there - model.given.layout.positions(fit.setting.state))[at]
+    return Modes(trials, nodes, gaps, excess[at].clip(0), np.ones(len(nodes), bool))
+
+
+def _climb(batch: Batch, model: NoiseModel, fit: Fit) -> tuple[NoiseModel, Fit]:
     for _ in range(_ROUNDS):
-        problem, state = model.problem(fit.setting), fit.setting.state.copy()
-        positions = problem.layout.positions(state)
-        there, merit = positions.copy(), np.zeros(positions.shape[:2])
-        for alone in cut_out(problem, state, 0 * nodes, nodes, 1):
-            at = 0, nodes[alone.chosen]
-            there[at], merit[at] = _Rooms(batch.walls, model, fit, alone).best()
-        moving = best_among_neighbours(problem, np.where(merit < -_GAIN, merit, np.inf))
+        (there, excess), state = _elsewhere(batch, model, fit), fit.setting.state.copy()
+        moving = best_among_neighbours(model.given, np.where(excess < -_GAIN, excess, np.inf))
         if moving.any():
-            positions[moving] = there[moving]
+            model.given.layout.positions(state)[moving] = there[moving]
             model, fit = recrossed(batch, model, fit.setting._replace(state=state))
-        if moving.sum() <= _FEW_MOVES * len(nodes):
+        if moving.mean() <= _FEW_MOVES:
             break
     return model, fit
+
+
+def _centroids(batch: Batch, model: NoiseModel, state: Array) -> Array:
+    """The state with each node among those that it hears, weighted by 1 / distance²."""
+    layout, state, span = model.given.layout, state.copy(), spans(batch)["rss"]
+    positions, links = layout.positions(state)[0], layout.links[span]
+    weight = np.exp(-2 * model.given.target[0, span, 0]) * model.present[0, span]
+    sums, totals = np.zeros(positions.shape), np.zeros((len(positions), 1))
+    for near, far in (links.T, links.T[::-1]):
+        np.add.at(sums, near, weight[:, None] * positions[far])
+        np.add.at(totals, near, weight[:, None])
+    np.divide(sums, totals, out=positions, where=batch.unknown & (totals > 0))
+    return state
+
+
+def _elsewhere(batch: Batch, model: NoiseModel, fit: Fit) -> tuple[Array, Array]:
+    """Each node's best place with other crossings (1, n, d), and its excess cost (1, n)."""
+    assert batch.walls
+    problem, state = model.problem(fit.setting), fit.setting.state
+    there, excess = problem.layout.positions(state).copy(), np.full((1, batch.nodes), np.inf)
+    nodes = np.flatnonzero(batch.unknown.any(axis=1))
+    for alone in cut_out(problem, state, 0 * nodes, nodes, 1):
+        at = 0, nodes[alone.chosen]
+        there[at], excess[at] = _Rooms(batch.walls, model, fit, alone).best_other()
+    return there, excess
 
 
 class _Rooms:
@@ -53,16 +91,17 @@ class _Rooms:
         self.effects = effects[term] / model.stretch(fit.setting)[0, term, None]  # (rows, walls)
         self.raw = alone.problem.target[:, :, 0] + self._delays(alone.state)
 
-    def best(self) -> tuple[Array, Array]:
-        """Each node's best place, and its cost over that of the present one."""
+    def best_other(self) -> tuple[Array, Array]:
         alone = self.alone
         place, now = alone.position(alone.state).copy(), alone.problem.costs(alone.state).sum(1)
-        least, (centre, *around) = now.copy(), scattered_starts(alone)
+        least, (centre, *around) = np.full(len(now), np.inf), scattered_starts(alone)
         for start in (centre, *((centre + far) / 2 for far in around)):
             state, _ = descend(self._seen_from(alone.moved_to(start)), start)
             state, _ = descend(self._seen_from(state), alone.position(state))
-            cost = self._seen_from(state).problem.costs(state).sum(axis=1)
-            better = cost < least
+            seen = self._seen_from(state).problem
+            cost = seen.costs(state).sum(axis=1)
+            other = ~np.isclose(seen.target, alone.problem.target)[:, :, 0] & (seen.weight > 0)
+            better = other.any(axis=1) & (cost < least)
             place[better], least[better] = alone.position(state)[better], cost[better]
         return place, least - now
 

@@ -15,6 +15,7 @@ class Solver(ABC):
     # Each entry lists kinds of reading, or "surface", of which the solver needs at least one.
     needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
+    trusts_values: ClassVar[bool] = True  # or only their order, which cannot convict an anchor
     batched: ClassVar[bool] = True  # whether it gains from many trials at once
 
     @abstractmethod

@@ -64,6 +64,9 @@ def _solve(network: Network, method: Solver) -> Estimate:
     mistakes, mistaken = likely_mistakes(found)
     if mistaken:
         found = condemned(batch, found)
+    if not method.trusts_values:
+        other = np.where(batch.is_anchor[:, None], np.nan, found.other)
+        found = replace(found, faults=(), other=other)
     if likeliest is not method:
         found = judged_by(found, batch, method.estimate(_as_mended(batch, found)))
     residuals = Residuals.of(batch, found.solution)

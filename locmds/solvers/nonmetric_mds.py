@@ -27,6 +27,7 @@ class NonmetricMds(Solver):
     ties: Ties = "weak"
 
     needs = (("range", "rss"),)
+    trusts_values = False
 
     def place(self, batch: Batch) -> Array:
         return self.estimate(batch).positions
