@@ -83,11 +83,26 @@ def _lines(item: Any) -> list[Array]:
 @kernel
 def _crossings(segments: Array, links: Array, positions: Array, margin: float) -> Array:
     found, count = np.empty((len(links) + 16, 3), np.int64), 0
+    west, south = (
+        np.minimum(segments[:, 0], segments[:, 2]),
+        np.minimum(segments[:, 1], segments[:, 3]),
+    )
+    east, north = (
+        np.maximum(segments[:, 0], segments[:, 2]),
+        np.maximum(segments[:, 1], segments[:, 3]),
+    )
+    near = np.empty(len(segments), np.bool_)
     for trial in range(len(positions)):
         for row in range(len(links)):
             px, py = positions[trial, links[row, 0], 0], positions[trial, links[row, 0], 1]
             qx, qy = positions[trial, links[row, 1], 0], positions[trial, links[row, 1], 1]
+            # Boxes rule out most segments, in a loop that has no branch and so is vectorised.
+            x0, x1, y0, y1 = min(px, qx), max(px, qx), min(py, qy), max(py, qy)
             for k in range(len(segments)):
+                near[k] = (west[k] <= x1) & (east[k] >= x0) & (south[k] <= y1) & (north[k] >= y0)
+            for k in range(len(segments)):
+                if not near[k]:
+                    continue
                 ax, ay, bx, by = segments[k, 0], segments[k, 1], segments[k, 2], segments[k, 3]
                 # A corner counts as left of the link, so that its two segments give one crossing.
                 left_a = (qx - px) * (ay - py) >= (qy - py) * (ax - px)
