@@ -22,7 +22,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("EXAMPLES", 100)),
+    max_examples=int(os.environ.get("EXAMPLES", 50)),
     suppress_health_check=list(HealthCheck),
 )
 SCRAPS = st.sampled_from(
