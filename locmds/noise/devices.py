@@ -11,7 +11,7 @@ from locmds.models.noise import SHORTEST_LINK
 from locmds.noise.fit import Fit, growth_of, refitted
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.patterns import shows_patterns
-from locmds.noise.robust import chi_square_limit
+from locmds.noise.robust import chi_square_limit, rejects_gaussian
 from locmds.noise.shared import busy_devices
 from locmds.numerics import trees
 from locmds.numerics.sums import sum_by
@@ -51,6 +51,7 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
 
 def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
     """With such errors, a stated sigma is only the least that the noise can be."""
+    stated = not model.fitted.all()
     model = replace(model, fitted=model.fitted | True, least=np.where(model.fitted, model.least, 1))
     along = _log_lengths(model, setting.state) if model.along is None else model.along
     model = replace(
@@ -59,7 +60,15 @@ def fit_devices(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[Nois
         along=along,
         patterned=True,
     )
-    return model, refitted(model, setting)
+    fit = refitted(model, setting)
+    # Readings that were outliers under the stated sigma may be ordinary under the fitted one.
+    if stated and len(trials := np.flatnonzero(setting.robust)):
+        own, (start, _) = model.take(trials), trees.take(fit, trials)
+        plain = own.plain(start.state, start.converged)
+        again = refitted(own, plain._replace(shared=start.shared, factors=start.factors))
+        clean = np.flatnonzero(~rejects_gaussian(own, again))
+        trees.put(fit, trials[clean], trees.take(again, clean))
+    return model, fit
 
 
 def _understated(model: NoiseModel, setting: Setting) -> Array:
