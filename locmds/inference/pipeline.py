@@ -22,7 +22,7 @@ from locmds.models.noise import depends_on_distance
 from locmds.models.odds import AS_GOOD
 from locmds.noise.devices import fit_devices, shows_device_errors
 from locmds.noise.fit import Fit, headroom, refit
-from locmds.noise.model import NoiseModel
+from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.robust import rejects_gaussian
 from locmds.noise.scoring import fisher_scoring, without_rss_bias
 from locmds.noise.variance import deviance, tie_factor
@@ -47,6 +47,7 @@ LossName = Literal["auto", "squared", "huber", "cauchy"]
 _FIXED_LOSSES: dict[str, Loss] = {"huber": Huber(), "cauchy": Cauchy()}
 _PROPOSERS = move_nodes, mirror_groups, buckle
 _AS_IF_STATED = 1e6  # degrees of freedom
+_SLIGHT = 0.1  # of a sigma or a weight: large networks fit corrections far smaller than their noise
 _progress = logging.getLogger("locmds").info
 
 
@@ -152,11 +153,11 @@ def _conclude(case: _Case, by_device: bool) -> Estimates:
 
 def _weigh_modes(case: _Case) -> Modes:
     """Move the fit to the best mode under the fitted noise, and return the others. The `rivals`
-    from before stand only where the fit has changed nothing, or where a fold may hide them."""
+    from before stand only where the fit has changed little, or where a fold may hide them."""
     batch, model, fit, rivals = case
     setting, refitted = fit.setting, _grows_with_distance(batch) or model.fitted.any()
     modes = explain_outliers(model, fit, np.flatnonzero(setting.robust))
-    if len(trials := np.flatnonzero(refitted | setting.corrected)):
+    if len(trials := np.flatnonzero(refitted | _reshaped(model, setting))):
         moved, state, again = _search_again(case.take(trials))
         trees.put(rivals, trials, again)
         modes = _move(model, fit, modes, trials[moved], state[moved])
@@ -164,6 +165,18 @@ def _weigh_modes(case: _Case) -> Modes:
         swapped, state, rivals = by_link_radius(batch, model.given, setting.state, rivals)
         modes = _move(model, fit, modes, np.flatnonzero(swapped), state[swapped])
     return Modes.joined(rivals.as_modes(model.given.layout.positions(setting.state)), modes)
+
+
+def _reshaped(model: NoiseModel, setting: Setting) -> Array:
+    """(trials,): whether the fit has changed any reading by enough to make other minima."""
+    changed = setting.corrected
+    if len(trials := np.flatnonzero(changed & ~setting.robust)):
+        own = model.take(trials)
+        given, problem = own.given, own.problem(trees.take(setting, trials))
+        shifts = np.abs(problem.target - given.target)[:, :, 0] * np.sqrt(given.weight)
+        reweighed = np.abs(problem.weight - given.weight) > _SLIGHT * given.weight
+        changed[trials] = ((shifts > _SLIGHT) | reweighed).any(axis=1)
+    return changed
 
 
 def _move(model: NoiseModel, fit: Fit, modes: Modes, trials: Array, state: Array) -> Modes:
