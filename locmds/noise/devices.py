@@ -17,6 +17,7 @@ from locmds.numerics import trees
 from locmds.numerics.sums import sum_by
 
 _FALSE_ALARM = 2e-3  # a clean trial that fails the test loses only time
+_LIKE_WALLS = 0.01  # a scale beyond what clocks explain: delays on the way, which vary by direction
 _MANY, _SEVERAL = 0.15, 10  # wide readings, as a share and a number: the sigma was understated
 
 
@@ -44,6 +45,8 @@ def shows_device_errors(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
     shown[trials] |= shows_patterns(model, fit, problem) | _understated(model, fit.setting).any(
         axis=1
     )
+    stretched = (fit.setting.shared[:, model.shared.names == "scale"] > _LIKE_WALLS).any(axis=1)
+    shown[trials] |= stretched & busy_devices(batch, next(iter(batch.readings))).any(axis=1)
     if model.along is None:
         shown[trials] |= growth_of(model, fit, problem, _log_lengths(model, state)).any(axis=1)
     return shown
