@@ -18,6 +18,7 @@ from locmds.search.explanations import explain
 from locmds.search.modes import Modes
 
 _ROUNDS = 8  # of explanations: neighbours take turns, and each round refits the noise
+_FEW_MOVES = 0.002  # of the nodes: among thousands of epochs, some always hover between two
 
 
 def fit_fixed_loss(model: NoiseModel, fit: Fit, loss: Loss) -> None:
@@ -46,11 +47,11 @@ def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
     for rounds_left in reversed(range(_ROUNDS)):
         if not len(trials):
             break
-        setting, changed, modes = explain(model.take(trials), trees.take(fit, trials))
-        last = ~changed[modes.trial] | (rounds_left == 0)
-        lists.append(trees.take(modes._replace(trial=trials[modes.trial]), last))
-        trials = trials[changed]
-        refit(model, fit, trials, trees.take(setting, changed))
+        setting, moved, modes = explain(model.take(trials), trees.take(fit, trials))
+        done = (moved <= _FEW_MOVES) | (rounds_left == 0)
+        lists.append(trees.take(modes._replace(trial=trials[modes.trial]), done[modes.trial]))
+        refit(model, fit, trials[moved > 0], trees.take(setting, moved > 0))
+        trials = trials[~done]
     return Modes.joined(*lists)
 
 

@@ -16,7 +16,7 @@ _DOUBTED = 0.05  # the chance of being an outlier that makes a reading's nodes w
 
 
 def explain(model: NoiseModel, fit: Fit) -> tuple[Setting, Array, Modes]:
-    """The setting with better explanations, the trials (trials,) that have one, and the others."""
+    """The setting with better explanations, the share of nodes (trials,) with one, and the rest."""
     layout, problem = model.given.layout, model.problem(fit.setting)
     setting = fit.setting
     believed = model.law(setting).expect(*left_out(model, fit, problem)).inlier
@@ -33,7 +33,7 @@ def explain(model: NoiseModel, fit: Fit) -> tuple[Setting, Array, Modes]:
     beliefs = setting.beliefs._replace(inlier=inlier)
     return (
         setting._replace(state=state, beliefs=beliefs, faulty=faulty),
-        np.any(moving, axis=1),
+        moving.mean(axis=1),
         modes,
     )
 
