@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import sys
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,9 +46,22 @@ def _anchors(path: Path) -> "Places":
     return places
 
 
+def _source(port: str | None, baud: int | None, log_format: str) -> AbstractContextManager[Any]:
+    from locmds.io.ports import open_port, port_on_standard_input
+
+    name, usual = (port, 115200) if port else port_on_standard_input() or (None, 0)
+    if name:
+        return open_port(name, baud or usual, wake_dwm1001=log_format == "dwm1001")
+    if baud:
+        raise InputError("--baud needs a serial port: give --port")
+    return nullcontext(sys.stdin.buffer)
+
+
 @click.command()
 @click.option("--nodes", type=INPUT, help="The anchors. A dwm1001 log carries its own.")
 @click.option("--format", "log_format", type=LOG_FORMATS, required=True)
+@click.option("--port", help="A serial port to read, such as /dev/ttyACM0 or COM3.")
+@click.option("--baud", type=click.IntRange(1), help="The port's rate.  [default: 115200]")
 @click.option("--output", type=click.Choice(["csv", "jsonl"]), default="csv", show_default=True)
 @click.option("--range-sigma", type=POSITIVE, default=0.1, show_default=True, help="Metres.")
 @click.option("--angle-sigma", type=POSITIVE, default=5.0, show_default=True, help="Degrees.")
@@ -55,12 +69,14 @@ def _anchors(path: Path) -> "Places":
 def stream(
     nodes: Path | None,
     log_format: str,
+    port: str | None,
+    baud: int | None,
     output: str,
     calibration: Path | None,
     angle_sigma: float,
     **options: Any,
 ) -> None:
-    """Read a device log on standard input, and print each fix as it is complete."""
+    """Read a serial port or standard input, and print each fix as it is complete."""
     from locmds.io.calibrations import read_corrections
     from locmds.io.logs import LogReader
     from locmds.io.tables import to_cell
@@ -70,9 +86,16 @@ def stream(
         raise InputError(f"a {log_format} log does not say where its anchors are: give --nodes")
     places, corrections = _anchors(nodes) if nodes else None, read_corrections(calibration)
     announce_compiling()
-    reader = LogReader(sys.stdin.buffer, log_format, frozenset(places.anchors if places else ()))
     writer, unknown, count, placed = csv.writer(sys.stdout, lineterminator="\n"), set[str](), 0, 0
-    try:
+    with _source(port, baud, log_format) as source, ExitStack() as ending:
+        reader = LogReader(source, log_format, frozenset(places.anchors if places else ()))
+
+        @ending.callback
+        def summarise() -> None:
+            say(f"{count} fixes; {reader.skipped} lines skipped.")
+            if unknown:
+                say(f"Not among the anchors, and so ignored: {listed(sorted(unknown))}.")
+
         for row in fixes(
             reader, places, corrections, unknown, angle_sigma=math.radians(angle_sigma), **options
         ):
@@ -82,10 +105,6 @@ def stream(
                 writer.writerows([row, map(to_cell, row.values())][count > 0 :])
             sys.stdout.flush()
             count, placed = count + 1, placed + (row["status"] != "underdetermined")
-    finally:
-        say(f"{count} fixes; {reader.skipped} lines skipped.")
-        if unknown:
-            say(f"Not among the anchors, and so ignored: {listed(sorted(unknown))}.")
     sys.exit(0 if placed else 1)
 
 

@@ -13,7 +13,7 @@ from locmds.core.network import Network
 from locmds.errors import InputError, suggestion
 from locmds.io.calibrations import read_corrections
 from locmds.io.floor_plans import read_walls
-from locmds.io.logs import FORMATS, LogReader
+from locmds.io.logs import FORMATS, LogReader, device_name
 from locmds.io.places import PLACE_COLUMNS, Places, read_places
 from locmds.io.tables import Table, from_cell
 from locmds.io.text import PathLike, naming, uncollected
@@ -183,8 +183,12 @@ def _log(path: PathLike, layout: str, listed: Places | None) -> dict[str, Any]:
     logging.getLogger("locmds").warning(
         f"{path}: {len(records)} fixes; {reader.skipped} lines skipped."
     )
+    anchors = {anchor for r in records for anchor in r.readings} | set(
+        listed.anchors if listed else ()
+    )
+    named = set(listed.ids if listed else ()) - anchors
     rows = [
-        (str(k), anchor, r.tag, values)
+        (str(k), anchor, device_name(r.tag, anchors, named), values)
         for k, r in enumerate(records)
         for anchor, values in r.readings.items()
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from locmds.device.locator import Locator
 from locmds.io.calibrations import Corrections
-from locmds.io.logs import Record
+from locmds.io.logs import Record, device_name
 from locmds.io.places import Places
 from locmds.models.tilt import level
 
@@ -30,8 +30,9 @@ def fixes(
     dim, last, locator = nodes.coordinates.shape[1] if nodes else 3, None, None
     for epoch, record in enumerate(records):
         places = known or record.places
+        tag = device_name(record.tag, places, corrections.ids)
         if epoch == 0:
-            corrections.check_ids([*places, *record.readings.keys() - places.keys(), record.tag])
+            corrections.check_ids([*places, *record.readings.keys() - places.keys(), tag])
         if len(unknown) < 20:
             unknown |= record.readings.keys() - places.keys()
         if not (heard := [anchor for anchor in record.readings if anchor in places]):
@@ -48,9 +49,7 @@ def fixes(
                 for a in heard
             ]
         )
-        ranges -= [
-            corrections.offsets.get(a, 0) + corrections.offsets.get(record.tag, 0) for a in heard
-        ]
+        ranges -= [corrections.offsets.get(a, 0) + corrections.offsets.get(tag, 0) for a in heard]
         if np.isnan(turns).all():
             fix = locator.fix(ranges)
         else:
