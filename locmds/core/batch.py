@@ -26,7 +26,9 @@ _ROOTS, _MANY_APART = 3, 0.3  # anchors that hops are counted from; the share th
 class Readings:
     """The readings of one kind."""
 
-    links: Array  # (m, 2) nodes: measured at the first, toward the second
+    # (m, 2) nodes: measured at the first, toward the last. An angle between edges has its
+    # reference in between: (from, ref, to), or (from, ref_from, ref, to).
+    links: Array
     value: Array  # (trials, m), NaN where a trial lacks the reading
     noise: NoiseLaw | None  # None when no sigma was stated
     # A TDoA is an arrival time on a clock that it shares with its reference: (m,) clock numbers.

@@ -33,7 +33,7 @@ def contradicted(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
 def _looked_at(batch: Batch, model: NoiseModel, setting: Setting) -> Array:
     problem, state = model.problem(setting), setting.state
     layout, count = problem.layout, problem.layout.count_at_nodes
-    faint = setting.faulty[:, layout.links].any(axis=2)
+    faint = setting.faulty[:, layout.members].any(axis=2)
     kept = model.present & (setting.beliefs.inlier >= SET_ASIDE)
     misses, lengths = problem.residuals(state), problem.lengths(state)
     decibels = np.array([KINDS[name].unit == "decibels" for name in batch.readings])[layout.term_of]

@@ -93,10 +93,32 @@ def _level_azimuth(dx: Array, dy: Array, dz: Any, near: Any) -> tuple[Array, ...
     return *azimuth(dx, dy, near), np.zeros_like(dx)
 
 
+def _angle_at_a_node(
+    ax: Array, ay: Array, az: Any, bx: Array, by: Array, bz: Any, near: Any
+) -> tuple[Array, ...]:
+    """Seen from above, the counter-clockwise angle from the vector a to the vector b."""
+    (cos_a, sin_a, *slope_a), (cos_b, sin_b, *slope_b) = (
+        azimuth(ax, ay, near),
+        azimuth(bx, by, near),
+    )
+    cos, sin, level = cos_b * cos_a + sin_b * sin_a, sin_b * cos_a - cos_b * sin_a, 0 * ax
+    return cos, sin, -slope_a[0], -slope_a[1], level, *slope_b, level
+
+
+def _angle_between_edges(*parts: Any) -> tuple[Array, ...]:
+    """Likewise from the vector b - a to the vector c, for the parts of a, b and c."""
+    reference = (b - a for a, b in zip(parts[:3], parts[3:6], strict=True))
+    cos, sin, *slopes = _angle_at_a_node(*reference, *parts[6:])
+    return cos, sin, *(-slope for slope in slopes[:3]), *slopes
+
+
 RANGE = Model(_range, metric=True)
 LOG_RANGE = Model(log_distance)
 AZIMUTH = Model(_level_azimuth, angular=True)
 ELEVATION = Model(elevation, angular=True)
+# In both, the angle runs from the edge nodes[-3] -> nodes[-2] to the edge nodes[0] -> nodes[-1].
+ANGLE_AT_A_NODE = Model(_angle_at_a_node, angular=True)
+ANGLE_BETWEEN_EDGES = Model(_angle_between_edges, angular=True)
 
 
 def points_of(nodes: Array, positions: Array) -> Array:

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from locmds.models.geometry import AZIMUTH, ELEVATION, LOG_RANGE, RANGE, Model
+from locmds.models.geometry import (
+    ANGLE_AT_A_NODE,
+    ANGLE_BETWEEN_EDGES,
+    AZIMUTH,
+    ELEVATION,
+    LOG_RANGE,
+    RANGE,
+    Model,
+)
 from locmds.models.noise import Gaussian, VonMises
 
 
@@ -24,6 +32,7 @@ class Kind:
     reversible: bool = False  # whether it is the same from either end of a link
     can_be_late: bool = False  # whether its outliers are mostly too long
     shared: tuple[str, ...] = ()  # errors that its readings may have in common; see noise/shared.py
+    nodes: int = 2  # that one reading depends on
 
     @property
     def law(self) -> type[Gaussian | VonMises]:
@@ -53,4 +62,7 @@ KINDS = {
         shared=("exponent", "p0", "gains"),
     ),
     "tdoa": Kind(RANGE, "length", "tdoa_sigma", offset="clock", shared=("scale",)),
+    "adoa": Kind(ANGLE_AT_A_NODE, "angle", "angle_sigma", nodes=3),
+    "edge_angle": Kind(ANGLE_BETWEEN_EDGES, "angle", "angle_sigma", nodes=4),
 }
+BETWEEN_EDGES = "adoa", "edge_angle"  # angles between edges that share a node, and that do not

@@ -190,7 +190,7 @@ def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     # Half steps: two readings that contradict each other would else be dropped together.
     inlier, wide = ((old + fresh) / 2 for old, fresh in zip(setting.beliefs, new, strict=True))
     beliefs = Beliefs(np.where(model.at_few_readings, setting.beliefs.inlier, inlier), wide)
-    counted = model.present & ~setting.faulty[:, layout.links].any(axis=2)
+    counted = model.present & ~setting.faulty[:, layout.members].any(axis=2)
     mixture = setting.mixture.maximise(layout, model.precision, beliefs, counted, *residuals)
     return setting._replace(
         factors=factors, shared=shared, growth=growth, mixture=mixture, beliefs=beliefs

@@ -107,7 +107,7 @@ class NoiseModel:
     @cached_property
     def at_few_readings(self) -> Array:
         """(trials, m): their rows."""
-        return np.asarray(self.few_readings[:, self.given.layout.links].any(axis=2))
+        return np.asarray(self.few_readings[:, self.given.layout.members].any(axis=2))
 
     def law(self, setting: Setting) -> Mixture:
         """Each reading's own."""

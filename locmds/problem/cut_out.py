@@ -12,11 +12,13 @@ from locmds.problem.problem import Problem
 _ROWS_AT_ONCE = 1_000_000  # bounds the memory
 _SMALL_DEGREE = 16  # below which padding every node to the largest costs little
 # How a row meets the node: it ends there, starts there, or starts there and has the node's offset.
-_INWARD, _OUTWARD, _OWN_OFFSET = _ROLES = range(3)
+# In the remaining roles the node is one of those in between, as the reference of an angle is.
+_INWARD, _OUTWARD, _OWN_OFFSET, *_BETWEEN = _ROLES = range(5)
 
 
 class CutOut(NamedTuple):
-    """A trial for each node. Node 0 is that node, and node 1 + r is the far end of row r."""
+    """A trial for each node. Node 0 is that node, and node 1 + r is the far end of row r.
+    The other nodes of rows that have more than two come after those."""
 
     problem: Problem
     state: Array
@@ -56,13 +58,15 @@ def _cut(
     problem: Problem, state: Array, trials: Array, nodes: Array, chosen: Array, copies: int
 ) -> CutOut:
     layout, terms = problem.layout, len(problem.layout.terms)
-    lane, row, outward = layout.rows_at(nodes)
+    lane, row, place = layout.rows_at(nodes)
     present = problem.weight[trials[lane], row] > 0
-    lane, row, outward = lane[present], row[present], outward[present]
+    lane, row, place = lane[present], row[present], place[present]
+    outward = place == 0
     trial, term, offset = trials[lane], layout.term_of[row], layout.offset[row]
     own = np.full((len(nodes), terms), -1)  # of a node's several clocks, one is set free
     np.maximum.at(own, (lane, term), np.where(outward & layout.free_offsets[offset], offset, -1))
-    style = len(_ROLES) * term + outward + (outward & (offset == own[lane, term]))
+    role = np.where(place > 1, place + 1, outward * (1 + (offset == own[lane, term])))
+    style = len(_ROLES) * term + role
 
     # Rows of one style take the same slots for every node.
     key = lane * len(_ROLES) * terms + style
@@ -78,27 +82,32 @@ def _cut(
     rows[lane, slot] = row
     target[lane, slot], weight[lane, slot] = problem.target[trial, row], problem.weight[trial, row]
     start, positions = np.zeros((len(nodes), len(alone.column))), layout.positions(state)
+    for there, here in zip(alone.members[slot].T, layout.members[row].T, strict=True):
+        alone.positions(start)[lane, there] = positions[trial, here]
     alone.positions(start)[:, 0] = positions[trials, nodes]
-    alone.positions(start)[lane, 1 + slot] = positions[trial, layout.links[row, 1 * outward]]
     alone.offsets(start)[lane, alone.offset[slot]] = layout.offsets(state)[trial, offset]
     return CutOut(problem.like(alone, target, weight, problem.size[trials]), start, chosen, rows)
 
 
 def _star(layout: Layout, free: Array, widths: Array, trials: int) -> Layout:
-    """So many rows of each style, between node 0 and a held node of their own."""
+    """So many rows of each style, between node 0 and held nodes of their own."""
     term, role = np.divmod(np.repeat(np.arange(len(widths)), widths), len(_ROLES))
-    far, inward = 1 + np.arange(len(term)), role == _INWARD
-    ends = np.column_stack([far * inward, far * ~inward])
+    far = 1 + np.arange(len(term))
     has_offsets = np.array([each.offset.any() for each in layout.terms])[term]
     # A node's angles share its heading, and each other term has a clock of its own.
     angular = np.array([bool(each.model and each.model.angular) for each in layout.terms])[term]
     labels = np.where(role == _OWN_OFFSET, np.where(angular, -1, -2 - term), far) * has_offsets
     used = np.append(0, np.unique(labels[labels != 0]))
     offset = np.where(labels != 0, 1 + used[1:].searchsorted(labels), 0)
-    terms = [
-        each._replace(nodes=ends[term == k], offset=offset[term == k])
-        for k, each in enumerate(layout.terms)
-    ]
-    movable = np.zeros((1 + len(term), layout.dim), bool)
+    terms, count = [], 1 + len(term)
+    for k, each in enumerate(layout.terms):
+        own, width = term == k, each.nodes.shape[1]
+        further = count + np.arange(own.sum() * (width - 2)).reshape(own.sum(), width - 2)
+        held, count = np.column_stack([far[own], further]), count + further.size
+        column = np.array([width - 1, 0, 0, 1, 2])[role[own]]  # of node 0, by role
+        nodes = np.zeros((len(held), width), np.int64)
+        nodes[np.arange(width) != column[:, None]] = held.ravel()
+        terms.append(each._replace(nodes=nodes, offset=offset[own]))
+    movable = np.zeros((count, layout.dim), bool)
     movable[0] = free
     return Layout(terms, movable, used < 0, trials)

@@ -6,6 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.models.kinds import BETWEEN_EDGES
 from locmds.numerics.graphs import connected_groups
 from locmds.numerics.procrustes import Alignment
 from locmds.problem.problem import Problem
@@ -30,9 +31,10 @@ class Freedom:
         oriented = "azimuth" in kinds or (
             "local_azimuth" in kinds and np.isfinite(batch.heading).any()
         )
-        level = bool(kinds & {"local_azimuth", "elevation"})
+        handed = bool(kinds & {"azimuth", "local_azimuth", *BETWEEN_EDGES})
+        level = handed or "elevation" in kinds
         turns = 0 if oriented else 2 if level else slides
-        return cls(slides, turns, not kinds & {"azimuth", "local_azimuth"})
+        return cls(slides, turns, not handed)
 
     def pins(self, frame: Array) -> tuple[Array, Array]:
         """The nodes (trials, k) and the axes (k,) of the coordinates that the frame sets to

@@ -71,6 +71,14 @@ class Layout:
         self.term_of = np.repeat(np.arange(len(counts)), counts)
         self.links = np.concatenate([term.nodes.take([0, -1], axis=1) for term in self.terms])
         self.offset = np.concatenate([term.offset for term in self.terms])
+        # All nodes of each row (m, widest): its first, its last, and then any others. A row with
+        # fewer has -1 for the rest in `_places`, and its last node again in `members`.
+        self.members = self._places = self.links
+        if (widest := max(term.nodes.shape[1] for term in self.terms)) > 2:
+            self._places = np.pad(self.links, ((0, 0), (0, widest - 2)), constant_values=-1)
+            for term, span in zip(self.terms, self.spans, strict=True):
+                self._places[span, 2 : term.nodes.shape[1]] = term.nodes[:, 1:-1]
+            self.members = np.where(self._places < 0, self.links[:, 1:], self._places)
         models = [term.model for term in self.terms]
         self.angular = np.repeat([bool(model and model.angular) for model in models], counts)
         self.metric = np.repeat([not model or model.metric for model in models], counts)
@@ -127,24 +135,34 @@ class Layout:
         ]
 
     @cached_property
-    def incidence(self) -> tuple[Array, Array]:
+    def link_incidence(self) -> tuple[Array, Array]:
         """Where each node's list starts, and the lists: indices into the flattened links."""
         return grouped(self.links.ravel(), self.nodes)
 
+    @cached_property
+    def incidence(self) -> tuple[Array, Array]:
+        """Likewise, into the flattened members."""
+        if self.members is self.links:
+            return self.link_incidence
+        used = np.flatnonzero(self._places >= 0)
+        starts, order = grouped(self._places.ravel()[used], self.nodes)
+        return starts, used[order]
+
     def rows_at(self, nodes: Array) -> tuple[Array, Array, Array]:
-        """For every row at a listed node: its place in the list, the row, and if it starts
-        there."""
+        """For every row at a listed node: its place in the list, the row, and the node's place
+        among the row's members."""
         starts, order = self.incidence
         degree = starts[nodes + 1] - starts[nodes]
         lane = np.repeat(np.arange(len(nodes)), degree)
         found = order[np.arange(len(lane)) + (starts[nodes] - np.cumsum(degree) + degree)[lane]]
-        return lane, found // 2, found % 2 == 0
+        return lane, *np.divmod(found, self.members.shape[1])
 
     def count_at_nodes(self, values: Array) -> Array:
         """Sums (trials, n) of values (trials, m) over each node's rows."""
-        first, second = (sum_by(self.links[:, end], values, self.nodes) for end in (0, 1))
-        first += second
-        return first
+        total, *others = (sum_by(column, values, self.nodes) for column in self._places.T)
+        for other in others:
+            total += other
+        return total
 
     def sum_by_term(self, values: Array) -> Array:
         """Sums (trials, terms) of values (trials, m)."""

@@ -50,7 +50,7 @@ def around(problem: Problem, chosen: Array) -> Problem:
     near = chosen.copy()
     for _ in range(_REACH):
         rows = layout.rows_at(np.flatnonzero(near & layout.movable))[1]
-        near[layout.links[rows[present[rows]]]] = True
+        near[layout.members[rows[present[rows]]]] = True
         near &= layout.movable | chosen
     rows = np.unique(layout.rows_at(np.flatnonzero(near))[1])
     rows = rows[present[rows]]

@@ -93,9 +93,16 @@ class Problem:
         return state
 
     def lengths(self, state: Array) -> Array:
-        """The straight distance (trials, m) between the ends of each row."""
+        """The straight distance (trials, m) between the ends of each row. Of an angle between two
+        edges, it is the shorter one."""
         layout = self.layout
-        return geometry.lengths(layout.links, np.ascontiguousarray(layout.positions(state)))
+        positions = np.ascontiguousarray(layout.positions(state))
+        lengths = geometry.lengths(layout.links, positions)
+        for term, span in zip(layout.terms, layout.spans, strict=True):
+            if term.model in (geometry.ANGLE_AT_A_NODE, geometry.ANGLE_BETWEEN_EDGES):
+                reference = geometry.lengths(term.nodes[:, -3:-1].copy(), positions)
+                lengths[:, span] = np.minimum(lengths[:, span], reference)
+        return lengths
 
     def predicted(self, state: Array) -> Array:
         """What each row would read (trials, m) at this state."""

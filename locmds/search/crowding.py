@@ -61,7 +61,7 @@ class Spacing(NamedTuple):
 
     def _crowding(self, problem: Problem, here: Array, there: Array, group: Array) -> Array:
         layout, found = problem.layout, np.zeros((2, *here.shape[:2]))
-        starts, order = layout.incidence
+        starts, order = layout.link_incidence
         _count_strangers(
             starts,
             order,

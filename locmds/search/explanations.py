@@ -25,10 +25,10 @@ def explain(model: NoiseModel, fit: Fit) -> tuple[Setting, Array, Modes]:
 
     choice, flagged, modes = _weigh(model, fit, *np.nonzero(chosen))
     moving, state = best_among_neighbours(problem, choice.merit), setting.state.copy()
-    faulty, at_mover = np.where(moving, choice.faulty, setting.faulty), moving[:, layout.links]
+    faulty, at_mover = np.where(moving, choice.faulty, setting.faulty), moving[:, layout.members]
     kept = ~(flagged & at_mover).any(axis=2)
     inlier = np.where(at_mover.any(axis=2), kept, setting.beliefs.inlier)
-    inlier[faulty[:, layout.links].any(axis=2)] = 0
+    inlier[faulty[:, layout.members].any(axis=2)] = 0
     layout.positions(state)[moving] = choice.position[moving]
     beliefs = setting.beliefs._replace(inlier=inlier)
     return (
@@ -45,15 +45,15 @@ def _has_few(model: NoiseModel) -> Array:
 
 
 def _weigh(model: NoiseModel, fit: Fit, trial: Array, node: Array) -> tuple[Choice, Array, Modes]:
-    """Each node's best explanation, which readings (trials, m, 2) each end takes for outliers, and
-    the other explanations."""
+    """Each node's best explanation, which readings (trials, m, members) each node takes for
+    outliers, and the other explanations."""
     setting, layout = fit.setting, model.given.layout
     here = layout.positions(setting.state)
     choice = Choice(np.zeros(here.shape[:2]), here.copy(), setting.faulty.copy())
-    flagged, modes = np.zeros((*model.present.shape, 2), bool), [Modes.none(layout.dim)]
+    flagged, modes = np.zeros((len(here), *layout.members.shape), bool), [Modes.none(layout.dim)]
     for alone in cut_out(model.inliers(setting), setting.state, trial, node, COPIES):
         trials, nodes = trial[alone.chosen], node[alone.chosen]
-        own_end = (layout.links[alone.rows, 1] == nodes[:, None]).astype(int)
+        own_end = (layout.members[alone.rows] == nodes[:, None, None]).argmax(axis=2)
         best, aside, others = Weighing(model, fit, alone, trials, nodes).run()
         trees.put(choice, (trials, nodes), best)
         lane, slot = np.nonzero(aside)

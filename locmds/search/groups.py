@@ -103,7 +103,7 @@ def _mirror(search: Search, group: Array) -> Iterator[Proposal]:
     positions[lane, node] = np.where(search.batch.unknown[node], images, here)
     other = search.compare(Proposal(trials, positions))[0]
     change = np.zeros((len(trials), flat.shape[1] + 1))
-    rows = np.arange(len(trials))[:, None], group[trials][:, layout.links].max(axis=2)
+    rows = np.arange(len(trials))[:, None], group[trials][:, layout.members].max(axis=2)
     np.add.at(change, rows, problem.costs(other) - problem.costs(now))
     if problem.bounds:
         for sign, (back, weight) in ((1, problem.outside(other)), (-1, problem.outside(now))):

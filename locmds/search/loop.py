@@ -2,6 +2,7 @@
 is about as good. The problem's cost must be in units of chi-square."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -115,9 +116,9 @@ def search(
 
 def best_among_neighbours(problem: Problem, merit: Array) -> Array:
     """The nodes (trials, n) that gain by a move, and more than any that they are linked to."""
-    links, gains, best = problem.layout.links, merit < BETTER, merit.copy()
+    links, gains, best = problem.layout.members, merit < BETTER, merit.copy()
     if gains.any():
-        trial, row = np.nonzero((problem.weight > 0) & gains[:, links].all(axis=2))
-        for near, far in (links[row].T, links[row].T[::-1]):
+        trial, row = np.nonzero((problem.weight > 0) & (gains[:, links].sum(axis=2) > 1))
+        for near, far in permutations(links[row].T, 2):
             np.minimum.at(best, (trial, near), merit[trial, far])
     return np.asarray(gains & (merit <= best))

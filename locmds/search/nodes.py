@@ -110,7 +110,8 @@ def _best_other(alone: CutOut, starts: list[Array]) -> tuple[Array, Array]:
 def scattered_starts(alone: CutOut) -> list[Array]:
     """Starts (nodes, d) among each node's neighbours, and then on all sides of them."""
     layout = alone.problem.layout
-    neighbours, present = layout.positions(alone.state)[:, 1:], alone.problem.weight > 0
+    present = alone.problem.weight > 0
+    neighbours = layout.positions(alone.state)[:, 1 : 1 + present.shape[1]]
     share = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
     centre = np.einsum("km,kmd->kd", share, neighbours)
     spread = np.einsum("km,kmd->k", share, (neighbours - centre[:, None]) ** 2)[:, None]

@@ -80,8 +80,9 @@ class Weighing:
         first_rows = np.array([span.start for span in layout.spans])[self.term]
         self.border = shared.border._replace(columns=shared.border.columns[first_rows])
         # Only a node that hears nothing but anchors shows the shared errors on its own.
-        ends = layout.movable[layout.links[alone.rows]].sum(axis=2)
-        self.on_its_own = (ends * self.present).max(axis=1) <= 1
+        members = layout.members[alone.rows]
+        relayed = (layout.movable[members] & (members != node[:, None, None])).any(axis=2)
+        self.on_its_own = ~(relayed & self.present).any(axis=1)
         self.most = headroom(model, fit.setting)
 
         k, lanes = shared.border.size, np.arange(len(trial))

@@ -51,7 +51,8 @@ class Pooling:
         batch = levelled(batch)
         self.batch, self.weights = batch, first_weights(batch)
         self._keys = {
-            kind: np.sort(r.links) @ [batch.nodes, 1] for kind, r in batch.readings.items()
+            kind: np.sort(r.links[:, [0, -1]]) @ [batch.nodes, 1]
+            for kind, r in batch.readings.items()
         }
         self._pairs = np.unique(np.concatenate(list(self._keys.values())))
         self.links = np.stack(np.divmod(self._pairs, batch.nodes), axis=1)

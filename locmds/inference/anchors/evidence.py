@@ -58,7 +58,7 @@ class Evidence:
     def weigh(self, faults: Hypothesis, state: Array, misses: Array) -> Weighed:
         """The `state` (s,) and the `misses` (m,) are those of the fit with the faults mended."""
         layout, faulty = self.layout, accused(faults, "faulty")
-        sound = (self.weight > 0) & ~rows_at(layout.links, faulty)
+        sound = (self.weight > 0) & ~rows_at(layout.members, faulty)
         unknowns = self.unknowns + layout.dim * len(accused(faults, "moved"))
         spare = max(1 - unknowns / max(sound.sum(), 1), 0)
         score, variance = 0.0, np.ones(len(misses))
@@ -73,7 +73,7 @@ class Evidence:
         return Weighed(float(score), faults, gross)
 
     def _rows(self, *nodes: int) -> Array:
-        return np.asarray((self.weight > 0) & rows_at(self.layout.links, list(nodes)))
+        return np.asarray((self.weight > 0) & rows_at(self.layout.members, list(nodes)))
 
     def _with_outliers(
         self, term: int, rows: Array, misses: Array, spare: float

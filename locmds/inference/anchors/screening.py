@@ -105,7 +105,7 @@ def _weigh(evidence: Evidence, sets: list[Changes]) -> Iterator[list[Weighed]]:
         found = []
         for faults in product(*choices):
             faulty = [fault.anchors[0] for fault in faults if fault.cause == "faulty"]
-            misses = np.where(rows_at(evidence.layout.links, faulty), as_given[k], as_moved[k])
+            misses = np.where(rows_at(evidence.layout.members, faulty), as_given[k], as_moved[k])
             found.append(evidence.weigh((*_swaps(changes), *faults), state[k], misses))
         yield found
 

@@ -96,7 +96,7 @@ def _set_aside(model: NoiseModel, fit: Fit, anchors: Array, readings: Array) -> 
 def _fits_badly(batch: Batch, model: NoiseModel, fit: Fit, misses: Array, variance: Array) -> Array:
     """(trials,). A swap can bend a site so far that its misses fall on every anchor alike."""
     layout = model.given.layout
-    judged = model.present & batch.is_anchor[layout.links].any(axis=1)
+    judged = model.present & batch.is_anchor[layout.members].any(axis=1)
     judged &= layout.metric | layout.angular  # signal strengths always miss widely
     wide = np.abs(misses) > np.where(layout.angular, _WIDE_ANGLE, _WIDE_LENGTH * model.given.size)
     wide &= judged & (model.fitted[layout.term_of] | (misses**2 > _CLIP**2 * variance))
