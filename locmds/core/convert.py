@@ -9,7 +9,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
 from locmds.core.network import Network
 from locmds.core.repeats import pool_repeats
-from locmds.models.kinds import KINDS
+from locmds.models.kinds import BETWEEN_EDGES, KINDS
 from locmds.models.noise import SHORTEST_LINK, depends_on_distance
 
 
@@ -25,7 +25,7 @@ class Origin(NamedTuple):
 class Conversion:
     batch: Batch
     epochs: list[Any] | None  # of each of the batch's nodes
-    ends: Array  # the network's links and their TDoA references (m, 3), as the batch's nodes
+    ends: Array  # the network's links, their `ref` and any `ref_from`, as the batch's nodes
     origins: dict[str, Origin]
 
 
@@ -37,6 +37,8 @@ def to_batch(network: Network) -> Conversion:
     ends = np.column_stack(
         [network.links, network.links[:, 1] if network.ref is None else network.ref]
     )
+    if network.ref_from is not None:
+        ends = np.column_stack([ends, network.ref_from])
     nodes, epochs, when = np.arange(len(network.ids)), None, np.zeros(len(ends), np.int64)
     if network.epoch is not None:
         labels = {epoch: k for k, epoch in enumerate(dict.fromkeys(network.epoch), 1)}
@@ -76,11 +78,11 @@ def to_batch(network: Network) -> Conversion:
 def _readings(
     name: str, ends: Array, values: Array, sigma: Any, n: int
 ) -> tuple[Readings, Array, Array]:
-    """`ends` has a third column for the reference of a TDoA."""
+    """`ends` has further columns for the references."""
     kind = KINDS[name]
     keys = (np.sort(ends[:, :2]) if kind.reversible else ends[:, :2]) @ [n, 1]
-    if kind.offset == "clock":
-        keys = np.unique(keys, return_inverse=True)[1] * n + ends[:, 2]
+    for reference in ends.T[2 : 3 if kind.offset == "clock" else kind.nodes]:
+        keys = np.unique(keys, return_inverse=True)[1] * n + reference
     pool, kept, jitter = np.arange(len(keys)), np.ones(len(keys), bool), 0.0
     relative: Any = 1.0
     if not np.diff(np.sort(keys)).all():
@@ -89,10 +91,10 @@ def _readings(
             keys, values, each, kind.model.angular
         )
         ends, sigma = ends[first], None if sigma is None else least
-    links, clock = np.ascontiguousarray(ends[:, :2]), None
+    links, clock = ends.take([0, *range(kind.nodes - 1, 1, -1), 1], axis=1), None
     if kind.offset == "clock":  # each reference adds an arrival at time zero
-        _, first, clock = np.unique(ends[:, ::2] @ [n, 1], return_index=True, return_inverse=True)
-        links, clock = np.vstack([links, ends[first, ::2]]), np.append(clock, clock[first])
+        _, first, clock = np.unique(ends[:, :3:2] @ [n, 1], return_index=True, return_inverse=True)
+        links, clock = np.vstack([links, ends[first, :3:2]]), np.append(clock, clock[first])
         values, jitter = np.append(values, np.zeros(len(first))), jitter / 2
         sigma, relative = (np.append(a, a[first]) if np.ndim(a) else a for a in (sigma, relative))
     noise = None if sigma is None else kind.law(sigma if np.ndim(sigma) else float(sigma))
@@ -113,8 +115,11 @@ def to_network(batch: Batch, trial: int) -> Network:
                 values[kind] - values[kind][references],
                 readings.links[references[rows], 1],
             )
-        values[kind], key = values[kind][rows], readings.links[rows] @ [n, 1]
+        values[kind], key = values[kind][rows], readings.links[rows][:, [0, -1]] @ [n, 1]
         keys[kind] = key + _repeat_number(key) * n**2
+        if kind in BETWEEN_EDGES:  # in rows of their own, for their references and sigmas
+            after = max(other.max(initial=0) for other in keys.values()) // n**2 + 1
+            keys[kind] = key + (after + np.arange(len(key))) * n**2
         if (law := readings.noise) and depends_on_distance(law):
             lengths = np.maximum(values[kind], SHORTEST_LINK * batch.size[trial])
             sigmas[kind] = law.information(lengths) ** -0.5
@@ -128,7 +133,12 @@ def to_network(batch: Batch, trial: int) -> Network:
         columns.setdefault(kind, np.full(len(table), np.nan))[rows] = values[kind]
         if kind == "tdoa":
             columns.setdefault("ref", links[:, 1].copy())[rows] = ref
-        if np.ndim(sigmas.get(kind, 0)):
+        if kind in BETWEEN_EDGES:
+            nodes = batch.readings[kind].links[batch.readings[kind].present[trial]]
+            for name, column in (("ref", -2), ("ref_from", -3))[: KINDS[kind].nodes - 2]:
+                columns.setdefault(name, links[:, 1].copy())[rows] = nodes[:, column]
+        shared = [s for k, s in sigmas.items() if KINDS[k].sigma_name == KINDS[kind].sigma_name]
+        if kind in sigmas and any(np.ndim(s) or s != shared[0] for s in shared):
             columns.setdefault(KINDS[kind].sigma_name, np.full(len(table), np.nan))[rows] = sigmas[
                 kind
             ]

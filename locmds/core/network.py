@@ -11,7 +11,7 @@ from locmds.core.bounds import Bounds
 from locmds.core.walls import Walls
 from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
-from locmds.models.kinds import KINDS
+from locmds.models.kinds import BETWEEN_EDGES, KINDS, REFERENCES
 from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
 from locmds.surfaces.shapes import Wgs84
@@ -33,6 +33,9 @@ class Network:
     up and right side down positive. `static` lists the unknown nodes that keep one position over
     all epochs. docs/locate.md describes the other options.
 
+    An `adoa` is the counter-clockwise angle at a link's first node, from its `ref` to its second.
+    An `edge_angle` is that from the edge `ref_from` -> `ref` to the link, among four nodes.
+
     Afterwards `ids` lists the nodes, `known` (n, d), `headings` (n,) and `tilts` (n, 2) hold what
     is known of them, and `links` (m, 2) holds indices into `ids`.
     """
@@ -48,7 +51,10 @@ class Network:
         elevation: ArrayLike | None = None,
         rss: ArrayLike | None = None,
         tdoa: ArrayLike | None = None,
+        adoa: ArrayLike | None = None,
+        edge_angle: ArrayLike | None = None,
         ref: Iterable[Any] | None = None,
+        ref_from: Iterable[Any] | None = None,
         range_sigma: ArrayLike | None = None,
         angle_sigma: ArrayLike | None = None,
         rss_sigma: ArrayLike | None = None,
@@ -76,7 +82,8 @@ class Network:
         if anchors is not None and not isinstance(anchors, Mapping):
             given = dict(enumerate(anchors))
         refs = [] if ref is None else list(ref)
-        named = [node for node in dict.fromkeys(refs) if node is not None and node == node]
+        tails = [] if ref_from is None else list(ref_from)
+        named = [node for node in dict.fromkeys(refs + tails) if node is not None and node == node]
         self.ids, self.links = _number_nodes(list(given), links, named)
         place = {node: k for k, node in enumerate(self.ids)}
         self.known = _coordinates(
@@ -98,7 +105,13 @@ class Network:
         self.local_azimuth = self._column("local_azimuth", local_azimuth)
         self.elevation = self._column("elevation", elevation)
         self.rss, self.tdoa = self._column("rss", rss), self._column("tdoa", tdoa)
-        self.ref = None if "tdoa" not in self.readings else self._references(refs, place)
+        self.adoa = self._column("adoa", adoa)
+        self.edge_angle = self._column("edge_angle", edge_angle)
+        self.ref = self._references("ref", refs, place, self.links)
+        others = self.links if self.ref is None else np.column_stack([self.links, self.ref])
+        self.ref_from = self._references("ref_from", tails, place, others)
+        if self.surface and self.readings.keys() & BETWEEN_EDGES:
+            raise InputError("angles between edges cannot be used on a surface")
         if not self.readings:
             raise InputError(f"the network has no readings: give one of {', '.join(KINDS)}")
         if "elevation" in self.readings and self.dim == 2:
@@ -107,7 +120,7 @@ class Network:
         self.range_sigma = self._sigma("range_sigma", range_sigma)
         self.angle_sigma = self._sigma("angle_sigma", angle_sigma)
         self.rss_sigma = self._sigma("rss_sigma", rss_sigma)
-        if tdoa_sigma is None and self.ref is not None:
+        if tdoa_sigma is None and "tdoa" in self.readings:
             tdoa_sigma = range_sigma
         self.tdoa_sigma = self._sigma("tdoa_sigma", tdoa_sigma)
         self.anchor_sigma = np.nan_to_num(
@@ -207,16 +220,22 @@ class Network:
                 raise InputError(f"anchor '{self.ids[low.argmax()]}' needs a z on this surface")
             self.known[low, 2] = self.surface.foot(np.nan_to_num(self.known[low]))[0][:, 2]
 
-    def _references(self, refs: list[Any], place: dict[Any, int]) -> Array:
+    def _references(
+        self, name: str, refs: list[Any], place: dict[Any, int], others: Array
+    ) -> Array | None:
+        """The nodes (m,) of a column of references, which must differ from `others` (m, k)."""
+        (ordinal, kinds), readings = REFERENCES[name], self.readings
+        if not (used := {kind: ~np.isnan(readings[kind]) for kind in kinds if kind in readings}):
+            return None
         if len(refs) != len(self.links):
-            raise InputError("tdoa readings need a ref for each link")
-        ref, used = (
-            np.array([place.get(node, -1) for node in refs]),
-            ~np.isnan(self.readings["tdoa"]),
-        )
-        if (bad := used & ((ref < 0) | (ref[:, None] == self.links).any(axis=1))).any():
-            raise InputError(f"the tdoa of link {bad.argmax()} needs a third node as its ref")
-        return np.where(used, ref, self.links[:, 1])
+            raise InputError(f"{next(iter(used))} readings need a {name} for each link")
+        ref = np.array([place.get(node, -1) for node in refs])
+        for kind, rows in used.items():
+            if (bad := rows & ((ref < 0) | (ref[:, None] == others).any(axis=1))).any():
+                raise InputError(
+                    f"the {kind} of link {bad.argmax()} needs a {ordinal} node as its {name}"
+                )
+        return np.where(np.any(list(used.values()), axis=0), ref, self.links[:, 1])
 
     def _column(self, name: str, values: ArrayLike | None) -> Array | None:
         if values is None:

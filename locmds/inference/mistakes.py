@@ -11,7 +11,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.inference.sample import among, surroundings
-from locmds.models.kinds import KINDS
+from locmds.models.kinds import BETWEEN_EDGES, KINDS
 from locmds.noise.variance import robust_factors
 from locmds.problem.build import likelihood
 from locmds.problem.problem import Problem
@@ -33,7 +33,7 @@ _SHORTEST = 0.2  # of a typical link
 _LENGTHS = {"mm": 0.001, "cm": 0.01, "ft": 0.3048, "km": 1000.0}
 _NODE_UNITS = {"feet": 0.3048, "inches": 0.0254, "centimetres": 0.01, "millimetres": 0.001}
 _CONVENTION = "the angles were in the other convention (--angles math or compass)"
-_ANGLES = "azimuth", "local_azimuth", "elevation"
+_ANGLES = "azimuth", "local_azimuth", "elevation", *BETWEEN_EDGES
 
 
 class _Guess(NamedTuple):
@@ -58,7 +58,7 @@ _GUESSES = [
     ),
     _Guess(
         _CONVENTION,
-        ("azimuth", "local_azimuth"),
+        ("azimuth", "local_azimuth", *BETWEEN_EDGES),
         lambda kind, v: np.pi / 2 * (kind == "azimuth") - v,
     ),
     _Guess("the azimuths had the opposite sign", ("azimuth",), lambda _, v: -v),

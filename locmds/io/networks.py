@@ -18,15 +18,15 @@ from locmds.io.places import PLACE_COLUMNS, Places, read_places
 from locmds.io.tables import Table, from_cell
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.io.units import ANGLES, DECIBELS, LENGTHS, in_si, unit_of
-from locmds.models.kinds import KINDS
+from locmds.models.kinds import BETWEEN_EDGES, KINDS, REFERENCES
 
 _UNITS = {
     kind.sigma_name: {"length": LENGTHS, "angle": ANGLES, "decibels": DECIBELS}[kind.unit]
     for kind in KINDS.values()
 }
-_COLUMNS = ("from", "to", "ref", "epoch", *KINDS, *_UNITS)
+_COLUMNS = ("from", "to", *REFERENCES, "epoch", *KINDS, *_UNITS)
 _WORDS = {
-    **{name: {name} for name, kind in KINDS.items() if kind.offset != "clock"},
+    **{name: {name} for name, kind in KINDS.items() if name not in REFERENCES["ref"][1]},
     "range": {"", "range", "rtt", "dist", "distance", "tof"},
     "rss": {"rss", "rssi"},
 }
@@ -80,7 +80,7 @@ def read_network(
             options,
         )
     if compass:
-        for kind in read.keys() & {"azimuth", "local_azimuth"}:
+        for kind in read.keys() & {"azimuth", "local_azimuth", *BETWEEN_EDGES}:
             read[kind] = (np.pi / 2 if kind == "azimuth" else 0) - read[kind]
     if listed:
         readers = {first for first, _ in read["links"]} if listed.tilts.any() else set()
@@ -161,14 +161,17 @@ def _long(
     for row, (first, second) in enumerate(read["links"]):
         if first == second:
             raise InputError(f"{table.place(row)}: from and to are both '{first}'")
-    if "tdoa" in read:
-        read["ref"] = [
-            from_cell(cell) or None
-            for cell in (table.cells("ref") if "ref" in table else [""] * len(table.lines))
-        ]
-        for row in np.flatnonzero(~np.isnan(read["tdoa"])).tolist():
-            if read["ref"][row] in (None, *read["links"][row]):
-                raise InputError(f"{table.place(row)}: a tdoa needs a third node in the column ref")
+    for name, (ordinal, needing) in REFERENCES.items():
+        for kind in (kind for kind in needing if kind in read):
+            cells = table.cells(name) if name in table else [""] * len(table.lines)
+            read[name] = [from_cell(cell) or None for cell in cells]
+            for row in np.flatnonzero(~np.isnan(read[kind])).tolist():
+                earlier = None if name == "ref" else read["ref"][row]
+                if read[name][row] in (None, earlier, *read["links"][row]):
+                    raise InputError(
+                        f"{table.place(row)}: {'a' if kind == 'tdoa' else 'an'} {kind} needs a "
+                        f"{ordinal} node in the column {name}"
+                    )
     return read | {"epoch": table.texts("epoch") if "epoch" in table else None}
 
 

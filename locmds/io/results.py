@@ -12,7 +12,7 @@ from locmds.core.network import Network
 from locmds.io.floor_plans import write_walls
 from locmds.io.tables import write_table
 from locmds.io.text import PathLike, replacing
-from locmds.models.kinds import KINDS
+from locmds.models.kinds import KINDS, REFERENCES
 
 
 def _by_axis(values: Array, prefix: str = "", axes: Any = "xyz") -> dict[str, Array]:
@@ -58,9 +58,10 @@ def write_network(folder: Path, network: Network, truth: Array, true_headings: A
         KINDS[kind].sigma_name: getattr(network, KINDS[kind].sigma_name)
         for kind in network.readings
     }
-    if network.ref is not None:
-        refs = np.array(network.ids, dtype=object)[network.ref]
-        table["ref"] = np.where(np.isnan(network.readings["tdoa"]), "", refs)
+    for name in REFERENCES:
+        if (nodes_named := getattr(network, name)) is not None:  # a row without one repeats `to`
+            refs = np.array(network.ids, dtype=object)[nodes_named]
+            table[name] = np.where(nodes_named == network.links[:, 1], "", refs)
     for name, values in (network.readings | sigmas).items():
         if values is not None:
             values = np.broadcast_to(values, len(names))

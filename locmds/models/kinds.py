@@ -66,3 +66,5 @@ KINDS = {
     "edge_angle": Kind(ANGLE_BETWEEN_EDGES, "angle", "angle_sigma", nodes=4),
 }
 BETWEEN_EDGES = "adoa", "edge_angle"  # angles between edges that share a node, and that do not
+# The columns that name a reading's further nodes: which node each is, and the kinds that need it.
+REFERENCES = {"ref": ("third", ("tdoa", *BETWEEN_EDGES)), "ref_from": ("fourth", ("edge_angle",))}

@@ -115,15 +115,15 @@ def _readings(
     ends: Array, points: Array, places: Array | None, along: bool, frames: Array
 ) -> dict[str, Array]:
     """What each link would read: on the Earth at `places`, or else in the flat frame."""
-    here, there, ref = ends.T
+    here, there, ref = ends.T[:3]
     points = (
         np.pad(points, ((0, 0), (0, 3 - points.shape[1]))) if places is None else _in_space(places)
     )
-    vectors = points[there] - points[here]
+    vectors, backsights = points[there] - points[here], points[ref] - points[here]
     lengths = [np.linalg.norm(points[far] - points[here], axis=1) for far in (there, ref)]
     if places is not None:
         axes = _EARTH.axes(np.radians(places[here, 1]), np.radians(places[here, 0]))
-        vectors = np.vecdot(axes, vectors[:, None])
+        vectors, backsights = (np.vecdot(axes, v[:, None]) for v in (vectors, backsights))
         if along and (
             places.shape[1] == 3 or max(map(np.max, lengths)) > 2000
         ):  # below that, an arc is its chord
@@ -133,6 +133,7 @@ def _readings(
         "range": lengths[0],
         "tdoa": lengths[0] - lengths[1],
         "azimuth": angles_of(vectors.T)[0],
+        "adoa": angles_of(vectors.T)[0] - angles_of(backsights.T)[0],
         "local_azimuth": local_azimuth,
         "elevation": elevation,
     }
