@@ -1,4 +1,4 @@
-"""The array type of annotations, and the decorators that compile loops over arrays."""
+"""Arrays from what users pass, and the decorators that compile loops over arrays."""
 
 import hashlib
 from collections.abc import Callable
@@ -19,6 +19,15 @@ np.empty(30 << 20, np.uint8)
 
 # NaN marks a missing value, so the fast-math flags that assume it away stay off.
 _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
+
+
+def as_floats(values: Any) -> Array:
+    """Numbers as floats, without a copy if they are. What a masked array hides is NaN."""
+    if hasattr(values, "filled"):
+        values = values.astype(float).filled(np.nan)
+    elif isinstance(values, list | tuple) and any(hasattr(row, "filled") for row in values[:1]):
+        values = [as_floats(row) for row in values]
+    return np.asarray(values, dtype=float)
 
 
 @cache

@@ -13,6 +13,7 @@ from locmds.cli.common import (
     OUTPUT,
     POSITIVE,
     RANGE_UNITS,
+    SPEED,
     Finite,
     announce_compiling,
     id_list,
@@ -33,6 +34,7 @@ from locmds.cli.common import (
     "--static", callback=id_list, help="ID,ID,...: unknown nodes that stay put over all epochs."
 )
 @click.option("--range-unit", type=RANGE_UNITS)
+@SPEED
 @click.option(
     "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
 )
@@ -46,9 +48,10 @@ def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **option
     keep_apart([measurements, nodes], [out])
     announce_compiling()
     options = {name: value for name, value in options.items() if value is not None}
-    found = calibration.calibrate(read_network(measurements, nodes, **options))
+    network = read_network(measurements, nodes, **options)
+    found = calibration.calibrate(network)
     write_table(out, found.table)
-    for finding in found.findings:
+    for finding in found.findings + network.notes:
         say(finding)
     told = [name for name in CORRECTIONS if not all(map(math.isnan, found.table.get(name, ())))]
     if "range_offset" in told:

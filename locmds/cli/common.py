@@ -30,7 +30,8 @@ class Finite(click.FloatRange):
 
 
 POSITIVE = Finite(min=0, min_open=True)
-RANGE_UNITS = click.Choice(["m", "cm", "mm", "km", "ft"])
+RANGE_UNITS = click.Choice(["m", "cm", "mm", "km", "ft", "s", "ms", "us", "ns"])
+SPEED = click.option("--speed", help="Turns times into lengths: light, sound or metres a second.")
 
 
 def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:

@@ -14,6 +14,7 @@ from locmds.cli.common import (
     OUTPUT,
     POSITIVE,
     RANGE_UNITS,
+    SPEED,
     Finite,
     announce_compiling,
     check_figures,
@@ -37,6 +38,16 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
     return {ours.strip().lower(): theirs for ours, _, theirs in pairs}
 
 
+def _solver_spec(text: str, loss: str | None) -> Any:
+    from locmds.io.yaml_file import parse_yaml
+
+    spec = parse_yaml(text, "--solver").data if "{" in text else {text: {}}
+    for options in spec.values() if loss and isinstance(spec, dict) else ():
+        if isinstance(options, dict) and options.setdefault("loss", loss) != loss:
+            raise InputError(f"--loss says {loss}, but --solver says {options['loss']}")
+    return spec
+
+
 @click.command()
 @click.argument("measurements", type=INPUT)
 @click.option("--nodes", type=INPUT, help="Anchors, and known heights, headings and tilts.")
@@ -48,7 +59,10 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
 @click.option("--truth", type=INPUT, help="True positions to score against.")
 @click.option("--plot", type=OUTPUT, help="File for a figure of the result.")
 @click.option(
-    "--solver", default="ml", show_default=True, help="A name, or package.module:function."
+    "--solver",
+    default="ml",
+    show_default=True,
+    help="A name, '{name: {option: value}}' as in a scenario, or package.module:function.",
 )
 @click.option(
     "--loss",
@@ -65,7 +79,8 @@ def _renames(ctx: click.Context, param: click.Parameter, text: str | None) -> di
 @click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]")
 @click.option("--rss-exponent", type=POSITIVE, help="Of the path loss.  [default: fitted]")
 @click.option("--range-unit", type=RANGE_UNITS)
-@click.option("--angle-unit", type=click.Choice(["deg", "rad"]))
+@SPEED
+@click.option("--angle-unit", type=click.Choice(["deg", "rad", "gon", "dms"]))
 @click.option(
     "--angles",
     type=click.Choice(["math", "compass"]),
@@ -133,6 +148,7 @@ def locate(
         [out, residuals, devices, plot],
     )
     check_figures(plot)
+    spec = _solver_spec(solver, loss)
     announce_compiling()
     if "angle_sigma" in options:
         options["angle_sigma"] = math.radians(options["angle_sigma"])
@@ -155,7 +171,7 @@ def locate(
         raise InputError(f"{out}: GeoJSON needs anchors in lat and lon")
 
     show_progress()
-    estimate = solving.locate(network, {solver: {"loss": loss}} if loss else solver)
+    estimate = solving.locate(network, spec)
     table = results.positions_table(estimate, compass)
     if out and geojson:
         results.write_geojson(out, table)

@@ -1,20 +1,21 @@
 """A network as a user has it: ids, known coordinates and a table of readings."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array
+from locmds.arrays import Array, as_floats
 from locmds.core.bounds import Bounds
 from locmds.core.walls import Walls
-from locmds.errors import InputError
+from locmds.errors import InputError, listed
 from locmds.limits import LARGEST_NUMBER, check_limit
 from locmds.models.kinds import BETWEEN_EDGES, KINDS, REFERENCES
 from locmds.models.signal import PathLoss
 from locmds.surfaces.base import Surface
-from locmds.surfaces.shapes import Wgs84
+from locmds.surfaces.shapes import Wgs84, named_shape
 
 # The cosine of 45 degrees. A device that leans further reads mostly heights as its azimuth.
 _UPRIGHT = 0.7
@@ -24,7 +25,8 @@ class Network:
     """Nodes, and the readings between them. Lengths are metres and angles radians.
 
     `anchors` maps ids to coordinates, in which None or NaN is unknown: (None, None, 1.2) is a node
-    of known height. `links` lists (from, to) ids; as an (m, 2) integer array, the ids are 0..n-1.
+    of known height. A DataFrame with the columns id (or its index), x, y and z serves too.
+    `links` lists (from, to) ids; as an (m, 2) integer array, the ids are 0..n-1.
     Each reading and `epoch` has an entry per link, with NaN for a missing reading. A sigma is one
     number or one per link; without it the noise is fitted. `dim` is needed only without anchors.
     On a `surface`, `range_path` is "straight" or "geodesic", and `height_sigma` is its map's error.
@@ -73,16 +75,19 @@ class Network:
         epoch: Iterable[Hashable] | None = None,
         static: Iterable[Hashable] = (),
         dim: int | None = None,
-        surface: Surface | None = None,
+        surface: Surface | str | None = None,
         range_path: str | None = None,
         height_sigma: float = 0.0,
         walls: Any = None,
     ) -> None:
+        if hasattr(anchors, "columns"):
+            anchors, geographic = _from_data_frame(anchors, geographic)
+        surface = _as_surface(surface)
+        self.notes: list[str] = []  # on how the input was read; they become findings
         given = dict(anchors) if isinstance(anchors, Mapping) else {}
         if anchors is not None and not isinstance(anchors, Mapping):
             given = dict(enumerate(anchors))
-        refs = [] if ref is None else list(ref)
-        tails = [] if ref_from is None else list(ref_from)
+        refs, tails = _id_list(ref), _id_list(ref_from)
         named = [node for node in dict.fromkeys(refs + tails) if node is not None and node == node]
         self.ids, self.links = _number_nodes(list(given), links, named)
         place = {node: k for k, node in enumerate(self.ids)}
@@ -231,6 +236,9 @@ class Network:
             raise InputError(f"{next(iter(used))} readings need a {name} for each link")
         ref = np.array([place.get(node, -1) for node in refs])
         for kind, rows in used.items():
+            if KINDS[kind].nodes < 4:  # the reference's own zero says nothing
+                own = (ref == self.links[:, 1]) & (readings[kind] == 0)
+                readings[kind][own], rows[own] = np.nan, False
             if (bad := rows & ((ref < 0) | (ref[:, None] == others).any(axis=1))).any():
                 raise InputError(
                     f"the {kind} of link {bad.argmax()} needs a {ordinal} node as its {name}"
@@ -263,9 +271,45 @@ class Network:
         return sigma
 
 
+def _from_data_frame(frame: Any, geographic: bool) -> tuple[dict[Any, Array], bool]:
+    """Coordinates by id, and whether they are geographic. Ids are a column `id`, or the index."""
+    titles = {str(title).strip().lower(): title for title in frame.columns}
+    ids = (frame[titles.pop("id")] if "id" in titles else frame.index).tolist()
+    if {"lat", "lon"} <= titles.keys() and (geographic or "x" not in titles):
+        axes, geographic = ["lat", "lon", "alt"], True
+    elif {"x", "y"} <= titles.keys():
+        axes = ["x", "y", "z"]
+    elif list(titles) in (["0", "1"], ["0", "1", "2"]):
+        axes = list(titles)
+    else:
+        raise InputError(f"anchors needs the columns x and y, or lat and lon, not {listed(titles)}")
+    if len(set(ids)) < len(ids):
+        raise InputError(f"anchors has two rows for '{Counter(ids).most_common(1)[0][0]}'")
+    points = np.column_stack(
+        [_numbers(f"anchors' {a}", frame[titles[a]]) for a in axes if a in titles]
+    )
+    points = points[:, :2] if np.isnan(points[:, 2:]).all() else points
+    return dict(zip(ids, points, strict=True)), geographic
+
+
+def _as_surface(given: Any) -> Surface | None:
+    surface = named_shape(given) if isinstance(given, str) else given
+    if given is not None and not isinstance(surface, Surface):
+        raise InputError(
+            f"the surface '{given!s:.80}' is none of plane, wgs84, sphere:RADIUS and "
+            "cylinder:RADIUS. For a file, pass locmds.read_surface(path)."
+        )
+    return surface
+
+
+def _id_list(ids: Iterable[Any] | None) -> list[Any]:
+    """With None for what a masked array hides."""
+    return [] if ids is None else list(ids.tolist() if isinstance(ids, np.ndarray) else ids)
+
+
 def _numbers(name: str, values: Any) -> Array:
     try:
-        array = np.array(values, dtype=float)
+        array = as_floats(values).copy()
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numbers: {error}") from None
     if (huge := np.abs(array) > LARGEST_NUMBER).any():
@@ -273,22 +317,26 @@ def _numbers(name: str, values: Any) -> Array:
     return array
 
 
-def _number_nodes(listed: list[Any], links: Any, more: list[Any]) -> tuple[list[Any], Array]:
+def _number_nodes(placed: list[Any], links: Any, more: list[Any]) -> tuple[list[Any], Array]:
     """The ids, and the links as indices into them."""
     ids: list[Any]
+    if hasattr(links, "columns"):  # a DataFrame, which would yield its titles
+        links = links.to_numpy(object)
+    if hasattr(links, "filled") and links.mask.any():
+        raise InputError("links has masked ids; mask the readings instead")
     if isinstance(links, np.ndarray) and links.dtype.kind in "iu" and links.shape[1:] == (2,):
-        if not all(isinstance(node, int | np.integer) for node in listed):
+        if not all(isinstance(node, int | np.integer) for node in placed):
             raise InputError("links is an integer array, so the anchors' ids must be integers too")
-        if min([links.min(initial=0), *listed]) < 0:
+        if min([links.min(initial=0), *placed]) < 0:
             raise InputError("integer ids cannot be negative")
-        count = int(max([links.max(initial=0), *listed, *more])) + 1
+        count = int(max([links.max(initial=0), *placed, *more])) + 1
         check_limit("nodes", count, "the network")
         ids, ends = list(range(count)), links.astype(np.int64, order="C")
     else:
         try:
             pairs = links.tolist() if isinstance(links, np.ndarray) else links
             named = [node for first, second in pairs for node in (first, second)]
-            ids = list(dict.fromkeys([*listed, *named, *more]))
+            ids = list(dict.fromkeys([*placed, *named, *more]))
         except (TypeError, ValueError):
             raise InputError(
                 "links must be pairs of ids, such as [('A', 'T'), ('B', 'T')]"

@@ -11,7 +11,8 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.errors import InputError, suggestion
-from locmds.io.tables import Sheet, Table, from_cell, is_comment, is_gap, is_number, read_sheet
+from locmds.io.sheets import Sheet, is_comment, is_gap, is_number, read_sheet
+from locmds.io.tables import Table, from_cell
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.limits import check_memory
 from locmds.mds import dissimilarities as forms

@@ -1,35 +1,34 @@
 """A network from its measurements file and its nodes file."""
 
 import logging
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from locmds.arrays import Array
 from locmds.core.network import Network
 from locmds.errors import InputError, suggestion
 from locmds.io.calibrations import read_corrections
 from locmds.io.floor_plans import read_walls
 from locmds.io.logs import FORMATS, LogReader, device_name
-from locmds.io.places import PLACE_COLUMNS, Places, read_places
-from locmds.io.tables import Table, from_cell
+from locmds.io.places import (
+    AXIS_ALIASES,
+    PLACE_COLUMNS,
+    Places,
+    has_coordinates,
+    observers,
+    read_places,
+)
+from locmds.io.readings import READING_COLUMNS, Notation, long_readings, wide_readings, wide_titles
+from locmds.io.surfaces import read_surface
+from locmds.io.tables import Table
 from locmds.io.text import PathLike, naming, uncollected
-from locmds.io.units import ANGLES, DECIBELS, LENGTHS, in_si, unit_of
-from locmds.models.kinds import BETWEEN_EDGES, KINDS, REFERENCES
+from locmds.io.units import ANGLES, speed_of
+from locmds.models.kinds import BETWEEN_EDGES
 
-_UNITS = {
-    kind.sigma_name: {"length": LENGTHS, "angle": ANGLES, "decibels": DECIBELS}[kind.unit]
-    for kind in KINDS.values()
-}
-_COLUMNS = ("from", "to", *REFERENCES, "epoch", *KINDS, *_UNITS)
-_WORDS = {
-    **{name: {name} for name, kind in KINDS.items() if name not in REFERENCES["ref"][1]},
-    "range": {"", "range", "rtt", "dist", "distance", "tof"},
-    "rss": {"rss", "rssi"},
-}
+_COLUMNS = (*READING_COLUMNS, *PLACE_COLUMNS)
+_ALIASES = {"rssi": "rss", "toa_sigma": "tdoa_sigma", **AXIS_ALIASES}
 
 
 @uncollected()
@@ -39,6 +38,7 @@ def read_network(
     *,
     range_unit: str | None = None,
     angle_unit: str | None = None,
+    speed: float | str | None = None,
     compass: bool = False,
     columns: Mapping[str, str] | None = None,
     anchors: Collection[str] | None = None,
@@ -54,37 +54,51 @@ def read_network(
     north. `anchors` picks the known rows of the nodes file. A `wide` file has a column per anchor
     and a row per epoch. A reading that equals one of `no_signal` is missing. `log_format`
     names the device whose log the file is, and `calibration` is a file from `calibrate`. `walls`
-    may be a floor plan's file.
+    and `surface` may be files. `speed`, which is "light", "sound" or metres a second, turns times
+    into lengths. Without `nodes`, each row may hold its observer's coordinates.
     """
-    for name in set(columns or {}) - {*_COLUMNS, *PLACE_COLUMNS}:
-        raise InputError(
-            f"columns: there is no column '{name}'. {suggestion(name, (*_COLUMNS, *PLACE_COLUMNS))}"
-        )
+    columns = columns or {}
+    for name in set(columns) - set(_COLUMNS):
+        raise InputError(f"columns: there is no column '{name}'. {suggestion(name, _COLUMNS)}")
     listed = None if nodes is None else read_places(nodes, columns, angle_unit)
     if listed is None and (wide or anchors):
         raise InputError("--wide and --anchors need a nodes file")
-    renames = {ours: theirs for ours, theirs in (columns or {}).items() if ours in _COLUMNS}
-    chosen = {
-        kind.sigma_name: {"length": range_unit, "angle": angle_unit}.get(kind.unit)
-        for kind in KINDS.values()
+    renames = {
+        ours: theirs for ours, theirs in columns.items() if ours in READING_COLUMNS or not listed
     }
+    notation = Notation(
+        range_unit, angle_unit, None if speed is None else speed_of(speed), no_signal
+    )
+    unused, notes = listed.unused if listed else [], []
     if log_format:
         read = _log(measurements, log_format, listed)
     elif listed and wide:
-        read = _wide(measurements, listed.ids, renames, chosen, no_signal)
+        titles = wide_titles(listed.ids)
+        table = Table(measurements, (), renames, header_has=titles)
+        read = wide_readings(table, titles, notation)
+        unused = table.unused(("id", "epoch")) + unused
     else:
-        read = _long(
-            Table(measurements, ("from", "to"), renames, {"rssi": "rss"}),
-            chosen,
-            no_signal,
-            options,
-        )
+        required = ("from", "to") if listed else ()
+        table = Table(measurements, required, renames, _ALIASES, _COLUMNS)
+        if not listed and not options.get("frame") and has_coordinates(table):
+            listed, links = observers(table, angle_unit)
+            notes.append(f"The places of {len(listed.ids)} nodes were read from {measurements}.")
+        else:
+            table.require("from", "to")
+            links = list(zip(table.texts("from"), table.texts("to"), strict=True))
+        known = listed.anchors.keys() if listed and not anchors else set(anchors or ())
+        read = long_readings(table, links, known, notation, options)
+        unused = table.unused(READING_COLUMNS) + unused
+    if unused:
+        notes.append(f"Columns that were not used: {'; '.join(unused)}.")
+    if isinstance(options.get("surface"), str | Path):
+        options["surface"] = read_surface(options["surface"])
     if compass:
         for kind in read.keys() & {"azimuth", "local_azimuth", *BETWEEN_EDGES}:
             read[kind] = (np.pi / 2 if kind == "azimuth" else 0) - read[kind]
     if listed:
         readers = {first for first, _ in read["links"]} if listed.tilts.any() else set()
-        with naming(nodes or ""):
+        with naming(nodes or measurements):
             options |= _known(listed, anchors, readers, compass, options.get("anchor_sigma") or 0.0)
         if (
             options["dim"] == 2
@@ -92,12 +106,13 @@ def read_network(
             and not np.isnan(read.get("elevation", np.nan)).all()
         ):
             raise InputError(
-                f"{nodes}: {measurements} has elevations, so the nodes need a column z"
+                f"{nodes or measurements}: there are elevations, so the nodes need a column z"
             )
     if isinstance(options.get("walls"), str | Path):
-        known = np.array(list((options | read).get("anchors", {}).values()))
-        options["walls"] = read_walls(options["walls"], known if known.size else None)
+        at = np.array(list((options | read).get("anchors", {}).values()))
+        options["walls"] = read_walls(options["walls"], at if at.size else None)
     network = Network(**options | read)
+    network.notes += notes
     if calibration:
         read_corrections(calibration).apply(network)
     return network
@@ -123,56 +138,6 @@ def _known(
         named = zip(listed.ids, listed.tilts, strict=True)
         known["tilts"] = {node: tilt for node, tilt in named if node in readers}
     return known | {"dim": listed.coordinates.shape[1], "geographic": listed.geographic}
-
-
-def _reading(
-    table: Table, name: str, kind: str, chosen: dict[str, str | None], no_signal: Collection[float]
-) -> Array:
-    units, values = _UNITS[KINDS[kind].sigma_name], table.numbers(name)
-    values[np.isin(values, list(no_signal))] = np.nan
-    return values * units[unit_of(table, name, units, chosen.get(KINDS[kind].sigma_name))]
-
-
-def _long(
-    table: Table,
-    chosen: dict[str, str | None],
-    no_signal: Collection[float],
-    options: dict[str, Any],
-) -> dict[str, Any]:
-    read: dict[str, Any] = {
-        kind: _reading(table, kind, kind, chosen, no_signal) for kind in KINDS if kind in table
-    }
-    if all(np.isnan(values).all() for values in read.values()):
-        raise InputError(
-            f"{table.place()}: no readings. Expected numbers under {', '.join(KINDS)}; the header "
-            f"reads {', '.join(table.titles):.120}. Rename a column, or use --columns range=NAME."
-        )
-    for name in _UNITS:
-        kinds = [kind for kind in KINDS if kind in read and KINDS[kind].sigma_name == name]
-        if name in table and kinds:
-            unit = (
-                None
-                if table.units[name]
-                else unit_of(table, kinds[0], _UNITS[name], chosen.get(name))
-            )
-            used = np.any([~np.isnan(read[kind]) for kind in kinds], axis=0)
-            read[name] = _sigmas(table, name, unit, used, options.get(name))
-    read["links"] = list(zip(table.texts("from"), table.texts("to"), strict=True))
-    for row, (first, second) in enumerate(read["links"]):
-        if first == second:
-            raise InputError(f"{table.place(row)}: from and to are both '{first}'")
-    for name, (ordinal, needing) in REFERENCES.items():
-        for kind in (kind for kind in needing if kind in read):
-            cells = table.cells(name) if name in table else [""] * len(table.lines)
-            read[name] = [from_cell(cell) or None for cell in cells]
-            for row in np.flatnonzero(~np.isnan(read[kind])).tolist():
-                earlier = None if name == "ref" else read["ref"][row]
-                if read[name][row] in (None, earlier, *read["links"][row]):
-                    raise InputError(
-                        f"{table.place(row)}: {'a' if kind == 'tdoa' else 'an'} {kind} needs a "
-                        f"{ordinal} node in the column {name}"
-                    )
-    return read | {"epoch": table.texts("epoch") if "epoch" in table else None}
 
 
 def _log(path: PathLike, layout: str, listed: Places | None) -> dict[str, Any]:
@@ -210,53 +175,3 @@ def _log(path: PathLike, layout: str, listed: Places | None) -> dict[str, Any]:
                     f"{path}: the log gives anchor {anchor} two places; settle it with --nodes"
                 )
     return read
-
-
-def _sigmas(table: Table, name: str, unit: str | None, used: Array, default: float | None) -> Any:
-    sigma = in_si(table, name, _UNITS[name], unit)
-    if np.isnan(sigma).all():
-        return default
-    if default is not None:
-        sigma[np.isnan(sigma)] = default
-    if (bad := ~(sigma >= 0) & used).any():
-        raise InputError(
-            f"{table.place(int(bad.argmax()), name)}: the reading needs a sigma of zero or more. "
-            f"--{name.replace('_', '-')} fills the empty cells."
-        )
-    return sigma
-
-
-def _wide(
-    path: PathLike,
-    ids: list[str],
-    renames: dict[str, str],
-    chosen: dict[str, str | None],
-    no_signal: Collection[float],
-) -> dict[str, Any]:
-    """A column's title is an anchor's id, with or without a word for the kind of reading."""
-    meanings = {}
-    for node in ids:
-        for kind, words in _WORDS.items():
-            for word in words:
-                for title in (f"{node} {word}", f"{word} {node}"):
-                    meanings[re.sub(r"[ -]+", "_", title.strip().lower())] = node, kind
-    table = Table(path, (), renames, header_has=meanings)
-    found = {name: meanings[name] for name in table.names if name in meanings}
-    if not found:
-        raise InputError(f"{table.place()}: no column is named after a node, such as '{ids[0]}'")
-    count, heard = len(table.lines), list(dict.fromkeys(node for node, _ in found.values()))
-    cells: dict[str, Array] = {}
-    for name, (node, kind) in found.items():
-        kind = "rss" if table.units[name] in DECIBELS else kind
-        cells.setdefault(kind, np.full((count, len(heard)), np.nan))[:, heard.index(node)] = (
-            _reading(table, name, kind, chosen, no_signal)
-        )
-    row, column = np.nonzero(np.any([~np.isnan(values) for values in cells.values()], axis=0))
-    if not len(row):
-        raise InputError(f"{table.place()}: there are no readings under this header")
-    tags = table.texts("id") if "id" in table else ["tag"] * count
-    epochs = table.texts("epoch") if "epoch" in table else [str(k) for k in range(count)]
-    return {kind: values[row, column] for kind, values in cells.items()} | {
-        "links": [(heard[c], tags[r]) for r, c in zip(row, column, strict=True)],
-        "epoch": [epochs[r] for r in row],
-    }

@@ -1,7 +1,7 @@
 """The nodes and truth files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from locmds.core.estimate import Estimate
 from locmds.errors import InputError
 from locmds.io.tables import Table
 from locmds.io.text import PathLike, uncollected
-from locmds.io.units import ANGLES, LENGTHS, in_si
+from locmds.io.units import ANGLES, LENGTHS
+from locmds.models.kinds import KINDS
 
 PLACE_COLUMNS = (
     "id",
@@ -27,13 +28,12 @@ PLACE_COLUMNS = (
     "sigma",
     "epoch",
 )
-_ALIASES = {
-    "latitude": "lat",
-    "longitude": "lon",
-    "lng": "lon",
-    "altitude": "alt",
-    "node": "id",
-    "name": "id",
+AXIS_ALIASES = {"latitude": "lat", "longitude": "lon", "lng": "lon", "altitude": "alt"}
+_ALIASES = AXIS_ALIASES | {"node": "id", "name": "id"}
+# A file of positions can be read back as nodes, and nobody expects these to count.
+_RESULTS = {
+    "status",
+    *(prefix + name for prefix in ("sd_", "other_") for name in PLACE_COLUMNS),
 }
 
 
@@ -48,6 +48,7 @@ class Places:
     sigmas: Array
     geographic: bool
     epochs: list[str] | None = None
+    unused: list[str] = field(default_factory=list)  # see Table.unused
 
     @property
     def anchors(self) -> dict[str, Array]:
@@ -66,28 +67,14 @@ def read_places(
     """A nodes file, or with `timed` a truth file, which may have a row per epoch."""
     renames = {ours: theirs for ours, theirs in (columns or {}).items() if ours in PLACE_COLUMNS}
     table = Table(path, ("id",), renames, _ALIASES)
-    geographic = "lat" in table and "x" not in table
-    axes = ("lat", "lon", "alt") if geographic else ("x", "y", "z")
-    if not (axes[0] in table and axes[1] in table):
+    if not has_coordinates(table):
         raise InputError(
             f"{table.place()}: expected the columns x and y, or lat and lon. --columns x=NAME "
             "renames one."
         )
     ids = table.texts("id")
     epochs = table.texts("epoch") if timed and "epoch" in table else None
-    coordinates = np.column_stack(
-        [
-            table.numbers(a) if a in ("lat", "lon") else in_si(table, a, LENGTHS)
-            for a in axes
-            if a in table
-        ]
-    )
-    if (half := np.isnan(coordinates[:, 0]) != np.isnan(coordinates[:, 1])).any():
-        raise InputError(
-            f"{table.place(int(half.argmax()))}: give both {axes[0]} and {axes[1]}, or neither"
-        )
-    if coordinates.shape[1] == 3 and np.isnan(coordinates[:, 2]).all():
-        coordinates = coordinates[:, :2]
+    coordinates = _coordinates(table)
     first_rows: dict[Any, int] = {}
     for row, key in enumerate(zip(ids, epochs, strict=True) if epochs else ids):
         first = first_rows.setdefault(key, row)
@@ -97,14 +84,83 @@ def read_places(
             raise InputError(
                 f"{table.place(row)}: '{ids[row]}' is placed elsewhere on line {table.lines[first]}"
             )
-    angles = np.full((len(ids), 3), np.nan)
+    angles = _angles(table, angle_unit)
+    sigmas = table.in_si("sigma", LENGTHS) if "sigma" in table else np.full(len(ids), np.nan)
+    tilts, unused = np.nan_to_num(angles[:, 1:]), table.unused(PLACE_COLUMNS, _RESULTS)
+    return Places(ids, coordinates, angles[:, 0], tilts, sigmas, _geographic(table), epochs, unused)
+
+
+def observers(table: Table, angle_unit: str | None) -> tuple[Places, list[tuple[str, str]]]:
+    """The places on the rows of a measurements file, and each row's link.
+
+    An observer who reads from several places is a node at each: Ann (1), Ann (2).
+    """
+    count = len(table.lines)
+    ends = {
+        end: table.texts(end) if end in table else [name] * count
+        for end, name in (("from", "observer"), ("to", "target"))
+    }
+    coordinates, angles = _coordinates(table), _angles(table, angle_unit)
+    poses = [pose.tobytes() for pose in np.hstack([coordinates, angles]) + 0.0]
+    placed = np.flatnonzero(~np.isnan(coordinates).all(axis=1)).tolist()
+    spots: dict[str, dict[str, dict[bytes, int]]] = {"from": {}, "to": {}}
+    for end, names in ends.items():
+        for row in placed:
+            of_name = spots[end].setdefault(names[row], {})
+            of_name.setdefault(poses[row], len(of_name) + 1)
+    # An angle is read at `from`. A range or an arrival may list the fixed end under `to`.
+    moves = {end: any(len(at) > 1 for at in spots[end].values()) for end in ends}
+    angled = any(name in table for name in KINDS if KINDS[name].model.angular)
+    end = "to" if moves["from"] and not moves["to"] and not angled else "from"
+    names, rows = ends[end], {}
+    for row in np.flatnonzero(np.isnan(coordinates).all(axis=1)).tolist():
+        if len(spots[end].get(names[row], ())) > 1:
+            raise InputError(f"{table.place(row)}: '{names[row]}' moves, so each row needs a place")
+    for row in placed:
+        if len(at := spots[end][names[row]]) > 1:
+            names[row] = f"{names[row]} ({at[poses[row]]})"
+        rows[names[row]] = row
+    ids, kept = list(rows), list(rows.values())
+    headings, tilts = angles[kept, 0], np.nan_to_num(angles[kept, 1:])
+    sigmas = np.full(len(ids), np.nan)
+    places = Places(ids, coordinates[kept], headings, tilts, sigmas, _geographic(table))
+    return places, list(zip(ends["from"], ends["to"], strict=True))
+
+
+def has_coordinates(table: Table) -> bool:
+    return all(axis in table for axis in (("lat", "lon") if _geographic(table) else "xy"))
+
+
+def _geographic(table: Table) -> bool:
+    return "lat" in table and "x" not in table
+
+
+def _coordinates(table: Table) -> Array:
+    axes = ("lat", "lon", "alt") if _geographic(table) else ("x", "y", "z")
+    sides = {"lat": "NS", "lon": "EW"}
+    coordinates = np.column_stack(
+        [
+            table.degrees(axis, sides[axis], packed=table.units[axis] == "dms")
+            if axis in sides
+            else table.in_si(axis, LENGTHS)
+            for axis in axes
+            if axis in table
+        ]
+    )
+    if (half := np.isnan(coordinates[:, 0]) != np.isnan(coordinates[:, 1])).any():
+        raise InputError(
+            f"{table.place(int(half.argmax()))}: give both {axes[0]} and {axes[1]}, or neither"
+        )
+    return coordinates[:, :2] if np.isnan(coordinates[:, 2:]).all() else coordinates
+
+
+def _angles(table: Table, unit: str | None) -> Array:
+    """(n, 3): heading, pitch and roll."""
+    angles = np.full((len(table.lines), 3), np.nan)
     for k, name in enumerate(("heading", "pitch", "roll")):
         if name in table:
-            angles[:, k] = in_si(table, name, ANGLES, None if table.units[name] else angle_unit)
-    sigmas = in_si(table, "sigma", LENGTHS) if "sigma" in table else np.full(len(ids), np.nan)
-    return Places(
-        ids, coordinates, angles[:, 0], np.nan_to_num(angles[:, 1:]), sigmas, geographic, epochs
-    )
+            angles[:, k] = table.in_si(name, ANGLES, None if table.units[name] else unit)
+    return angles
 
 
 def truth_for(estimate: Estimate, truth: Places) -> Array:

@@ -10,7 +10,7 @@ from locmds.errors import InputError
 from locmds.io.text import PathLike, naming, read_text
 from locmds.surfaces.base import Surface
 from locmds.surfaces.mesh import Mesh
-from locmds.surfaces.shapes import Cylinder, Plane, Sphere, Wgs84
+from locmds.surfaces.shapes import Cylinder, Plane, Sphere, named_shape
 from locmds.surfaces.terrain import Terrain
 
 _MESHES = (".obj", ".ply", ".stl", ".off")
@@ -22,15 +22,8 @@ def read_surface(source: PathLike, cell: Any = None) -> Surface:
 
     `cell` is the cell size of a plain array (.npy), whose first row is its southernmost.
     """
-    name, _, size = str(source).partition(":")
-    if name.lower() in ("plane", "wgs84"):
-        return Plane() if name.lower() == "plane" else Wgs84()
-    if name in ("sphere", "cylinder"):
-        try:
-            radius = float(size)
-        except ValueError:
-            raise InputError(f"give the {name}'s radius in metres, as in {name}:2.5") from None
-        return Sphere(radius) if name == "sphere" else Cylinder(radius)
+    if shape := named_shape(str(source)):
+        return shape
     suffix = Path(source).suffix.lower()
     if suffix in _MESHES:
         return read_mesh(source)

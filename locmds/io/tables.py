@@ -1,134 +1,36 @@
-"""Tables as people save them, and tables written so that a spreadsheet leaves them alone."""
+"""Sheets under a header, and tables written so that a spreadsheet leaves them alone."""
 
 import csv
-import io
+import difflib
 import re
 import sys
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice, zip_longest
 from typing import Any, TextIO
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.errors import InputError
-from locmds.io.text import PathLike, read_text, replacing
-from locmds.limits import LARGEST_NUMBER, check_limit
+from locmds.errors import InputError, listed
+from locmds.io.sheets import NUMBER, is_comment, read_sheet, units_in, without_totals
+from locmds.io.text import PathLike, replacing
+from locmds.io.units import ANGLES, known_unit, sexagesimal, unpacked
 
-_GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_FORMULA = re.compile(rf"'*(?:[=@\t\r]|(?!{_NUMBER.pattern}$)[-+].*\w)", re.DOTALL)
+_FORMULA = re.compile(rf"'*(?:[=@\t\r]|(?!{NUMBER.pattern}$)[-+].*\w)", re.DOTALL)
 _UNIT = re.compile(
-    r"(.+?)\s*(?:[(\[]\s*(?:in )?(.*?)\s*[)\]]|[ _/]+(?:in )?(m|cm|mm|km|ft|deg|rad|dbm))"
+    r"(.+?)\s*(?:[(\[]\s*(?:in )?(.*?)\s*[)\]]"
+    r"|[ _/]+(?:in )?(m|cm|mm|km|ft|s|ms|us|ns|deg|rad|gon|dms|dbm))"
 )
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """The cells of a file, without its empty rows."""
-
-    name: str
-    head: list[tuple[int, list[str]]]  # the first rows, with their line numbers
-    rows: Iterator[tuple[int, list[str]]]  # all of them, to be read once
-    separator: str
-
-    def numbers(self, cells: Sequence[str], place: Any) -> Array:
-        """Cells as numbers, with NaN for a gap. `place(k)` names the k-th cell."""
-        joined = "".join(cells)
-        try:
-            values = np.array([cell or "nan" for cell in cells], dtype=float)
-            if "_" not in joined and not (np.abs(values) > LARGEST_NUMBER).any():
-                return values
-        except ValueError:
-            pass
-        cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
-        for k, cell in enumerate(cells):
-            if cell.lower() in _GAPS:
-                cells[k] = "nan"
-            elif not _NUMBER.fullmatch(cell):
-                raise InputError(f"{place(k)}: '{cell:.40}' is not a finite number")
-            elif abs(float(cell.replace(",", "."))) > LARGEST_NUMBER:
-                raise InputError(f"{place(k)}: {cell:.40} is past the limit of {LARGEST_NUMBER:g}")
-        if commas := [k for k, cell in enumerate(cells) if "," in cell]:
-            grouped = self.separator != ";" and all(_THOUSANDS.fullmatch(cells[k]) for k in commas)
-            if grouped or "." in joined:
-                raise InputError(
-                    f"{place(commas[0])}: in '{cells[commas[0]]}' the comma may mark decimals or "
-                    "thousands. Write every number with a decimal point and no grouping."
-                )
-        return np.array([cell.replace(",", ".") for cell in cells], dtype=float)
-
-
-def read_sheet(path: PathLike) -> Sheet:
-    """Text with any common separator, or the first sheet of an .xlsx workbook."""
-    read = _workbook_rows if Path(path).suffix.lower() == ".xlsx" else _text_rows
-    numbered, separator = read(path)
-    rows = ((line, row) for line, row in numbered if any(map(str.strip, row)))
-    head = list(islice(rows, 100))
-    if not head:
-        raise InputError(f"{path}: the file is empty")
-    return Sheet(str(path), head, chain(head, rows), separator)
-
-
-def _text_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
-    from clevercsv import Detector
-
-    lines = io.StringIO(read_text(path, "bytes of table"), newline=None).readlines()
-    check_limit("characters on a line", max(map(len, lines), default=0), path)
-    body = [line[:300].strip("\n ") for line in lines[:60] if line.strip() and line[0] != "#"]
-    sample = "\n".join(body[-20:])
-    dialect = Detector().detect(sample, delimiters=[c for c in ",;\t|" if c in sample] or [" "])
-    separator = (dialect and dialect.delimiter) or ","
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-    def rows() -> Iterator[tuple[int, list[str]]]:
-        try:
-            yield from ((reader.line_num, row) for row in reader)
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {reader.line_num}: {error}; is a quote left open?"
-            ) from None
-
-    return rows(), separator
-
-
-def _workbook_rows(path: PathLike) -> tuple[Iterable[tuple[int, list[str]]], str]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        check_limit("bytes of table", Path(path).stat().st_size, path)
-        with CalamineWorkbook.from_path(path) as book:
-            sheet = book.get_sheet_by_index(0, load_merged_cells=False)
-            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    except (CalamineError, OSError) as error:
-        raise InputError(f"{path}: cannot read the workbook: {error}") from None
-    return enumerate((list(map(_as_shown, row)) for row in cells), 1), "\t"
-
-
-def _as_shown(cell: Any) -> str:
-    """A workbook stores the id 7 as 7.0, and an error as an object with a value such as #REF!."""
-    if isinstance(cell, float):
-        return str(cell).removesuffix(".0")
-    return str(getattr(cell, "value", cell))
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.strip()))
-
-
-def is_gap(cell: str) -> bool:
-    return cell.strip().lower() in _GAPS
-
-
-def is_comment(row: Sequence[str]) -> bool:
-    """`# words` is a comment, but `#7` may be an id."""
-    return row[0][:1] == "#" and (row[0][1:2] in " #" or not any(row[1:]))
+# Other people's words for our columns. They are only suggested, since each has other meanings too.
+_SYNONYMS = {
+    **dict.fromkeys(["distance", "dist", "tof"], "range"),
+    **dict.fromkeys(["bearing", "angle", "aoa"], "azimuth"),
+    **dict.fromkeys(["sigma", "sd", "std", "stdev"], "range_sigma"),
+    "height": "z",
+    "yaw": "heading",
+}
+_CLOSE = 0.75  # difflib's ratio: one wrong letter in four
 
 
 class Table:
@@ -142,7 +44,10 @@ class Table:
         aliases: Mapping[str, str] | None = None,
         header_has: Collection[str] = (),
     ) -> None:
-        """`renames` maps our names to the file's. `aliases` stand in for a name that is absent."""
+        """`renames` maps our names to the file's. `aliases` stand in for a name that is absent.
+
+        The header is the first row with the `required` names, and with some of `header_has`.
+        """
         self.sheet = sheet = read_sheet(path)
         theirs = {their.strip().lower(): our for our, their in (renames or {}).items()}
         candidates = [[_name_and_unit(cell, theirs) for cell in row] for _, row in sheet.head]
@@ -157,20 +62,22 @@ class Table:
             range(len(lacking)),
             key=lambda k: (
                 len(lacking[k]),
-                not any(name in header_has for name, _ in candidates[k]),
+                -min(sum(name in header_has for name, _ in candidates[k]), 2),
                 len(candidates[k]) < 2,
             ),
         )
         (self.header_line, header), parsed = sheet.head[start], candidates[start]
-        for name in lacking[start]:
-            raise InputError(
-                f"{path}, line {self.header_line}: the header has no column '{name}' (it reads "
-                f"{', '.join(header):.120}). Rename a column, or use --columns {name}=NAME."
-            )
         self.titles = [cell.strip() for cell in header]
         self.names, self.units = [name for name, _ in parsed], dict(parsed)
+        self.require(*required)
         numbered = islice(sheet.rows, start + 1, None)
         kept = [(line, row) for line, row in numbered if row != header and not is_comment(row)]
+        if kept and (units := units_in(kept[0][1])):
+            for name, unit in zip(self.names, units, strict=False):
+                self.units[name] = self.units[name] or unit
+            del kept[0]
+        kept = without_totals(kept)
+        self._used: set[str] = set()
         for line, row in kept:
             if len(row) > len(header) and "".join(row[len(header) :]).strip():
                 raise InputError(
@@ -186,6 +93,15 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self.names
 
+    def require(self, *names: str) -> None:
+        for name in names:
+            if name not in self:
+                raise InputError(
+                    f"{self.place()}: the header has no column '{name}' (it reads "
+                    f"{', '.join(self.titles):.120}). Rename a column, or use --columns "
+                    f"{name}=NAME."
+                )
+
     def place(self, row: int | None = None, name: str | None = None) -> str:
         line = self.header_line if row is None else self.lines[row]
         return f"{self.sheet.name}, line {line}" + (f", column {name}" if name else "")
@@ -193,6 +109,7 @@ class Table:
     def cells(self, name: str) -> Sequence[str]:
         if self.names.count(name) > 1:
             raise InputError(f"{self.place()}: two columns are called '{name}'; rename one")
+        self._used.add(name)
         return self._columns[self.names.index(name)]
 
     def texts(self, name: str) -> list[str]:
@@ -206,6 +123,68 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         return self.sheet.numbers(self.cells(name), lambda row: self.place(row, name))
+
+    def unit(self, name: str, units: Mapping[str, float], chosen: str | None = None) -> str:
+        """The unit that the header or the user gives a column, or else the first of `units`."""
+        stated = known_unit(self.units[name] or "") or self.units[name]
+        for unit in filter(None, (stated, chosen)):
+            if unit not in units:
+                raise InputError(
+                    f"{self.place(name=name)}: the unit '{unit}' is not one of {', '.join(units)}"
+                )
+        if stated and chosen and stated != chosen:
+            raise InputError(
+                f"{self.place(name=name)}: the header says {stated}, but {chosen} was asked for"
+            )
+        return stated or chosen or next(iter(units))
+
+    def in_si(
+        self,
+        name: str,
+        units: Mapping[str, float],
+        chosen: str | None = None,
+        gaps: Collection[float] = (),
+    ) -> Array:
+        """A column in metres or radians. A number that is one of `gaps` is missing."""
+        unit = self.unit(name, units, chosen)
+        if units is ANGLES and unit in ("deg", "dms"):
+            return self.degrees(name, gaps=gaps, packed=unit == "dms") * units[unit]
+        values = self.numbers(name)
+        return np.where(np.isin(values, list(gaps)), np.nan, values * units[unit])
+
+    def degrees(
+        self, name: str, sides: str = "", gaps: Collection[float] = (), packed: bool = False
+    ) -> Array:
+        """Decimal degrees, or degrees, minutes and seconds. See `sexagesimal` and `unpacked`."""
+        cells = self.cells(name)
+        spelled = np.full(len(cells), np.nan)
+        try:
+            values = self.numbers(name)
+        except InputError:
+            spelled = np.array([sexagesimal(cell, sides) for cell in cells])
+            plain = np.where(np.isnan(spelled), np.array(cells, object), "").tolist()
+            values = self.sheet.numbers(plain, lambda row: self.place(row, name))
+        values[np.isin(values, list(gaps))] = np.nan
+        degrees = unpacked(values) if packed else values
+        for row in np.flatnonzero(np.isnan(degrees) & ~np.isnan(values))[:1].tolist():
+            raise InputError(f"{self.place(row, name)}: '{cells[row]}' is not DDD.MMSS")
+        return np.where(np.isnan(spelled), degrees, spelled)
+
+    def unused(self, ours: Collection[str], expected: Collection[str] = ()) -> list[str]:
+        """The columns that hold something and were not read, each with our name that it is near."""
+        absent = [name for name in ours if name not in self]
+        near = {word: name for word, name in _SYNONYMS.items() if name in absent}
+        near |= {name: name for name in absent}
+        hinted, others = [], []
+        for title, name, cells in zip(self.titles, self.names, self._columns, strict=False):
+            if not title or name in self._used or name in expected or not "".join(cells).strip():
+                continue
+            if name not in ours and (close := difflib.get_close_matches(name, near, 1, _CLOSE)):
+                hinted.append(f"'{title:.40}' (did you mean '{near[close[0]]}'?)")
+            else:
+                others.append(f"'{title:.40}'")
+        titles = hinted + others
+        return [f"{listed(titles[:20], len(titles))} in {self.sheet.name}"] if titles else []
 
 
 def _name_and_unit(title: str, theirs: Mapping[str, str]) -> tuple[str, str | None]:

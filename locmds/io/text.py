@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,14 @@ from locmds.errors import InputError
 from locmds.limits import check_limit
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_FENCE = re.compile(r"```\w*")
 
 
 def read_text(path: PathLike, limit: str) -> str:
-    """The file's text, from UTF-8, UTF-16 or Windows-1252. `limit` names its size limit."""
+    """The file's text, from UTF-8, UTF-16 or Windows-1252. `limit` names its size limit.
+
+    The Markdown fence that comes along when text is copied from a page is left out.
+    """
     try:
         check_limit(limit, Path(path).stat().st_size, path)
         data = Path(path).read_bytes()
@@ -26,7 +31,7 @@ def read_text(path: PathLike, limit: str) -> str:
     text = from_bytes(data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: this is not text; save it as UTF-8")
-    return str(text)
+    return _FENCE.sub("", str(text)) if str(text).lstrip().startswith("```") else str(text)
 
 
 @contextmanager

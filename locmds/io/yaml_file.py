@@ -33,9 +33,14 @@ class Document:
         return f"{self.name}, line {self.lines[path]}" if path in self.lines else self.name
 
 
-@uncollected()
 def read_yaml(path: PathLike) -> Document:
-    text, document = read_text(path, "bytes of YAML"), Document(str(path), None)
+    return parse_yaml(read_text(path, "bytes of YAML"), path)
+
+
+@uncollected()
+def parse_yaml(text: str, path: PathLike) -> Document:
+    """`path` says in messages where the text is from."""
+    document = Document(str(path), None)
     try:
         _check_size(text, path)
         root = yaml.compose(text, yaml.CSafeLoader)

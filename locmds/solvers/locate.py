@@ -30,6 +30,11 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
 
     `solver` is a name, {name: {option: value}}, "package.module:function" or a function.
     """
+    if not isinstance(network, Network):
+        raise InputError(
+            f"locate takes a Network, not a {type(network).__name__}. For files, use "
+            "locmds.locate(locmds.read_network(measurements, nodes))."
+        )
     label, method = make_solver(solver)
     if objection := method.objection(
         [*network.readings, *["surface"] * bool(network.surface)], network.dim
@@ -39,7 +44,7 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
         estimate = on_the_earth(network, lambda flat: _solve(flat, method))
     else:
         estimate = _solve(network, method)
-    return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings)
+    return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings + network.notes)
 
 
 def as_estimate(batch: Batch, found: Estimates) -> Estimate:

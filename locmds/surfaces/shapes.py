@@ -161,6 +161,20 @@ class Wgs84(_Shape):
         return Geodesics(np.atleast_1d(length), *gradients)
 
 
+def named_shape(text: str) -> Surface | None:
+    """One of plane, wgs84, sphere:RADIUS and cylinder:RADIUS, or None for any other text."""
+    name, _, size = text.lower().partition(":")
+    if name in ("plane", "wgs84"):
+        return Plane() if name == "plane" else Wgs84()
+    if name not in ("sphere", "cylinder"):
+        return None
+    try:
+        radius = float(size)
+    except ValueError:
+        raise InputError(f"give the {name}'s radius in metres, as in {name}:2.5") from None
+    return Sphere(radius) if name == "sphere" else Cylinder(radius)
+
+
 def _upward(longitude: Array, latitude: Array) -> Array:
     ground = np.cos(latitude)
     return np.column_stack(
