@@ -34,7 +34,8 @@ def as_floats(values: Any) -> Array:
 def source_digest() -> bytes:
     """A hash of all of this package's source."""
     paths = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+    source = b"".join(path.read_bytes() for path in paths)
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).digest()  # as git writes it on Windows
 
 
 def kernel(function: Function) -> Function:

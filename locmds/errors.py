@@ -1,4 +1,4 @@
-"""The error that bad input raises."""
+"""The errors that a user can act on."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,14 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the place and the cause."""
+
+
+class WorkerError(RuntimeError):
+    """A study's workers cannot go on. The chunks that they finished are kept."""
+
+    @classmethod
+    def died(cls, what: str) -> "WorkerError":
+        return cls(f"{what}. Memory may have run out (try fewer workers), or a solver crashed.")
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """Ctrl-C, which numba may turn into another error, or lose while it compiles."""
 
-import os
 import signal
 import sys
 import threading
@@ -11,6 +10,14 @@ from typing import Any
 from locmds.cli.common import say
 
 
+def _interrupt_again() -> None:
+    """From another thread. Not by `os.kill`, which on Windows ends a process outright."""
+    if hasattr(signal, "pthread_kill"):  # only a signal to the main thread wakes that from a wait
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    else:
+        signal.raise_signal(signal.SIGINT)
+
+
 @contextmanager
 def ending_on_interrupt() -> Iterator[None]:
     """Once Ctrl-C is pressed, exit with status 130, whatever error comes of it."""
@@ -18,7 +25,7 @@ def ending_on_interrupt() -> Iterator[None]:
 
     def interrupt(*_: Any) -> None:
         sys.excepthook, sys.unraisablehook = lambda *_: None, lambda _: None
-        reminders.append(threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]))
+        reminders.append(threading.Timer(1, _interrupt_again))
         reminders[-1].start()
         raise KeyboardInterrupt
 

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import traceback
 from typing import Any
 
 import click
@@ -17,7 +18,7 @@ from locmds.cli.locate import locate
 from locmds.cli.match import match
 from locmds.cli.plan import plan
 from locmds.cli.study import examples, run, simulate
-from locmds.errors import InputError
+from locmds.errors import InputError, WorkerError
 
 
 class _Commands(click.Group):
@@ -31,6 +32,8 @@ class _Commands(click.Group):
             return super().main(*args, **kwargs)
         except InputError as error:
             cause = str(error)
+        except WorkerError as error:
+            cause = f"{error} The same command goes on from the trials that are done."
         except MemoryError:
             cause = "this input needs more memory than the machine has."
         except OSError as error:
@@ -39,6 +42,9 @@ class _Commands(click.Group):
                 sys.stdout.flush()
             except OSError:  # or Python would try again on its way out
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except Exception:  # Python's own status would be 1, which means "nothing placed"
+            traceback.print_exc()
+            raise SystemExit(3) from None
         say(f"Error: {cause}")
         raise SystemExit(2)
 

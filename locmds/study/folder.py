@@ -2,6 +2,8 @@
 
 import platform
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,31 @@ from locmds.io.tables import write_table
 from locmds.io.text import staged
 from locmds.io.yaml_file import read_yaml
 from locmds.simulation.scenario import Scenario
+from locmds.study.store import CHUNKS
 from locmds.study.summary import Study
 
 _RECORD = "resolved.yaml"
 
 
-def check_folder(folder: Path, scenario: Scenario, overwrite: bool) -> None:
+@contextmanager
+def claimed(folder: Path, scenario: Scenario, overwrite: bool) -> Iterator[None]:
+    """Keep other studies out of the folder. The system frees the lock if this process is killed."""
+    from filelock import FileLock, Timeout
+
+    _check(folder, scenario, overwrite)  # so that a folder that is refused gains no lock file
+    (folder / CHUNKS).mkdir(exist_ok=True)
+    try:
+        held = FileLock(folder / CHUNKS / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"another study is running in {folder}. Wait for it, or choose another folder."
+        ) from None
+    with held:
+        _check(folder, scenario, overwrite)  # the other one may have just finished
+        yield
+
+
+def _check(folder: Path, scenario: Scenario, overwrite: bool) -> None:
     """Refuse a folder that holds other results, or that cannot be written, before any work."""
     if not overwrite and any(
         (folder / name).exists() for name in (_RECORD, "summary.csv", "trials.csv")

@@ -8,11 +8,12 @@ from typing import Any
 from tqdm import tqdm
 
 from locmds.errors import InputError
-from locmds.io.scenarios import read_scenario
+from locmds.io.scenarios import Point, read_scenario
 from locmds.io.text import PathLike
+from locmds.simulation.scenario import Scenario
 from locmds.simulation.scene import chunks
 from locmds.study.chunk import score_chunk
-from locmds.study.folder import check_folder, resolved, write_results
+from locmds.study.folder import claimed, resolved, write_results
 from locmds.study.store import ChunkStore
 from locmds.study.summary import Study, Tally, summarise
 from locmds.study.workers import score_all
@@ -35,10 +36,23 @@ def run(
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}")
     written, points = read_scenario(scenario)
-    store = None
-    if out is not None:
-        check_folder(Path(out), written, overwrite)
+    if out is None:
+        return _run(written, points, None, workers, cluster, progress)
+    with claimed(Path(out), written, overwrite):
         store = ChunkStore(Path(out), repr(resolved(written)), points, overwrite)
+        study = _run(written, points, store, workers, cluster, progress)
+        write_results(Path(out), study)
+    return study
+
+
+def _run(
+    written: Scenario,
+    points: list[Point],
+    store: ChunkStore | None,
+    workers: int | None,
+    cluster: str | None,
+    progress: bool,
+) -> Study:
     tasks = [(k, chunk) for k, point in enumerate(points) for chunk in chunks(point.scenario)]
     kept = [bool(store and store.has(number)) for number in range(len(tasks))]
     to_do = [(points[k], chunk) for (k, chunk), have in zip(tasks, kept, strict=True) if not have]
@@ -61,6 +75,4 @@ def run(
     study = summarise(written, points, tallies)
     if any(kept):
         study.notes.append(f"{sum(kept)} of {len(tasks)} chunks were taken from an earlier run.")
-    if out is not None:
-        write_results(Path(out), study)
     return study

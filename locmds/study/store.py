@@ -19,7 +19,7 @@ from locmds.simulation.scores import Distribution
 from locmds.solvers.custom import Custom
 from locmds.study.chunk import Score
 
-_FOLDER = ".chunks"
+CHUNKS = ".chunks"
 
 
 class ChunkStore:
@@ -27,8 +27,8 @@ class ChunkStore:
 
     def __init__(self, out: Path, scenario: str, points: list[Point], overwrite: bool) -> None:
         name = _digest(scenario.encode())
-        self._folder = out / _FOLDER / f"{name}-{_fingerprint(points)}"
-        for other in set((out / _FOLDER).glob("*-*")) - {self._folder}:
+        self._folder = out / CHUNKS / f"{name}-{_fingerprint(points)}"
+        for other in set((out / CHUNKS).glob("*-*")) - {self._folder}:
             if not (overwrite or other.name.startswith(name) or (out / "summary.csv").exists()):
                 raise InputError(
                     f"{out} holds an unfinished study of another scenario. "

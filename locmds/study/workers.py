@@ -1,32 +1,26 @@
 """Score chunks here, on this machine's cores or on a Dask cluster. Results come back in order."""
 
-import pickle
+import os
 import signal
-import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager, suppress
 
-from locmds.errors import InputError
-from locmds.io.scenarios import Point
-from locmds.solvers.custom import Custom
-from locmds.study.chunk import Score, score_chunk
+from locmds.errors import WorkerError
+from locmds.study.chunk import score_chunk
+from locmds.study.cluster import on_cluster
+from locmds.study.parcels import Scores, Task, accepted, parcels, worker_job
 
-Task = tuple[Point, range]
 _WORTH_WORKERS = 4.0  # seconds of work left; starting processes costs about one
+_WATCH_EVERY = 0.5  # seconds
 
 
-def score_all(
-    tasks: Sequence[Task], workers: int | None, cluster: str | None
-) -> Iterator[dict[str, Score]]:
+def score_all(tasks: Sequence[Task], workers: int | None, cluster: str | None) -> Iterator[Scores]:
     """With no number of `workers`, it uses every core once the study proves long enough."""
     if cluster:
-        yield from _on_cluster(_parcels(tasks), cluster)
+        yield from on_cluster(parcels(tasks), cluster)
         return
     done, left, paces = 0, sum(len(chunk) for _, chunk in tasks), []
     while done < len(tasks) and (workers or 1) == 1:
@@ -39,12 +33,19 @@ def score_all(
         if workers is None and done > 1 and min(paces) * left > _WORTH_WORKERS:
             break
     if done < len(tasks):
-        from joblib import Parallel, delayed
+        yield from _on_cores(tasks[done:], workers or -1)
 
-        calls = (delayed(_score_parcel)(*parcel) for parcel in _parcels(tasks[done:]))
+
+def _on_cores(tasks: Sequence[Task], workers: int) -> Iterator[Scores]:
+    from joblib import Parallel, delayed
+
+    pool = Parallel(workers, return_as="generator", initializer=_end_with, initargs=(os.getpid(),))
+    try:
         with _deaf_children():
-            results = Parallel(workers or -1, return_as="generator")(calls)
-        yield from results
+            answers = pool(map(delayed(worker_job()), parcels(tasks)))
+        yield from map(accepted, answers)
+    except BrokenExecutor as error:
+        raise WorkerError.died("a worker process died") from error
 
 
 @contextmanager
@@ -60,60 +61,15 @@ def _deaf_children() -> Iterator[None]:
         signal.signal(signal.SIGINT, earlier)
 
 
-def _parcels(tasks: Sequence[Task]) -> Iterator[tuple[bytes, bytes, range]]:
-    """Tasks that carry all they need, since a worker may share no disk with us."""
-    import cloudpickle
+def _end_with(parent: int) -> None:
+    """Run in each worker: a study that is killed cannot tell its workers to stop."""
+    import psutil
 
-    packed: dict[int, bytes] = {}
-    for point, chunk in tasks:
-        if id(point) not in packed:
-            solvers = dict(point.solvers)
-            for label, solver in solvers.items():
-                if isinstance(solver, Custom):
-                    solvers[label] = replace(solver, function=(function := solver.load()))
-                    module = sys.modules.get(getattr(function, "__module__", ""))
-                    if (
-                        module
-                        and "site-packages"
-                        not in (getattr(module, "__file__", "") or "site-packages")
-                        and not module.__name__.startswith("locmds")
-                    ):
-                        cloudpickle.register_pickle_by_value(module)
-            packed[id(point)] = cloudpickle.dumps(replace(point, solvers=solvers, surface=None))
-        if id(point.surface) not in packed:
-            packed[id(point.surface)] = pickle.dumps(point.surface)
-        yield packed[id(point)], packed[id(point.surface)], chunk
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            study = psutil.Process(parent)
+            while study.is_running() and study.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_EVERY)
+        os._exit(1)
 
-
-@lru_cache(maxsize=4)
-def _unpacked(parcel: bytes) -> Any:
-    """A worker keeps what it has unpacked, so it builds a surface's tables once."""
-    return pickle.loads(parcel)
-
-
-def _score_parcel(point: bytes, surface: bytes, chunk: range) -> dict[str, Score]:
-    return score_chunk(replace(_unpacked(point), surface=_unpacked(surface)), chunk)
-
-
-def _on_cluster(
-    parcels: Iterator[tuple[bytes, bytes, range]], address: str
-) -> Iterator[dict[str, Score]]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            'a cluster needs an extra: in the locmds folder, run pip install ".[cluster]"'
-        ) from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        waiting: deque[Any] = deque()
-        window = 8 * max(sum(client.nthreads().values()), 8)
-        for parcel in parcels:
-            waiting.append(client.submit(_score_parcel, *parcel, pure=False))
-            if len(waiting) >= window:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+    threading.Thread(target=watch, daemon=True).start()
