@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from locmds.core.estimate import Status as Status
     from locmds.core.network import Network as Network
     from locmds.device.locator import Locator as Locator
+    from locmds.device.tracker import Tracker as Tracker
     from locmds.errors import InputError as InputError
     from locmds.io.floor_plans import read_walls as read_walls
     from locmds.io.matrices import read_matrix as read_matrix
@@ -60,6 +61,7 @@ _HOMES = {
     "match": "matching.fit",
     "Match": "matching.fit",
     "Locator": "device.locator",
+    "Tracker": "device.tracker",
     "calibrate": "site.calibration",
 }
 __all__ = list(_HOMES)

@@ -17,7 +17,36 @@ from locmds.errors import InputError
 STATUSES = np.array(
     [Status.UNIQUE, Status.AMBIGUOUS, Status.INCONSISTENT, Status.UNDERDETERMINED], object
 )
-_MATRIX = layout.COVARIANCE + np.array([[XX, XY, XZ], [XY, YY, YZ], [XZ, YZ, ZZ]])
+ENTRIES = np.array([[XX, XY, XZ], [XY, YY, YZ], [XZ, YZ, ZZ]])
+_MATRIX = layout.COVARIANCE + ENTRIES
+
+
+def checked_anchors(anchors: ArrayLike) -> Array:
+    points = np.array(anchors, float)
+    if (
+        points.ndim != 2
+        or points.shape[1] not in (2, 3)
+        or not len(points)
+        or not np.isfinite(points).all()
+    ):
+        raise InputError(
+            f"anchors must be finite points (k, 2) or (k, 3), not shape {points.shape}"
+        )
+    return points
+
+
+def height_limits(
+    dim: int, height: float | None, z_min: float | None, z_max: float | None
+) -> tuple[float, float]:
+    """The least and the greatest z. They are equal if it is known, as it is in the plane."""
+    if dim == 2 and (height, z_min, z_max) != (None, None, None):
+        raise InputError("height, z_min and z_max need anchors with a z")
+    low, high = -layout.HUGE if z_min is None else z_min, layout.HUGE if z_max is None else z_max
+    if not low < high:
+        raise InputError("z_min must be below z_max")
+    if dim == 2:
+        return 0.0, 0.0
+    return (low, high) if height is None else (height, height)
 
 
 @kernel
@@ -101,31 +130,13 @@ class Locator:
         offsets: ArrayLike = 0.0,
         max_steps: int = 25,
     ) -> None:
-        points = np.array(anchors, float)
-        if (
-            points.ndim != 2
-            or points.shape[1] not in (2, 3)
-            or not len(points)
-            or not np.isfinite(points).all()
-        ):
-            raise InputError(
-                f"anchors must be finite points (k, 2) or (k, 3), not shape {points.shape}"
-            )
+        points = checked_anchors(anchors)
         if not (1e-6 <= range_sigma < 1e6 and 1e-6 <= angle_sigma < 10 and max_steps >= 1):
             raise InputError("the sigmas must be at least 1e-6, and max_steps at least 1")
         (self.count, self.dim), self.origin = points.shape, points.mean(axis=0).round(3)
-        if self.dim == 2 and (height, z_min, z_max) != (None, None, None):
-            raise InputError("height, z_min and z_max need anchors with a z")
-        level = 0.0 if self.dim == 2 else None if height is None else height - self.origin[2]
-        low, high = (
-            far if z is None else z - self.origin[-1]
-            for z, far in ((z_min, -layout.HUGE), (z_max, layout.HUGE))
-        )
-        if not low < high:
-            raise InputError("z_min must be below z_max")
         table = np.zeros((self.count, layout.ANCHOR_SIZE))
         table[:, : self.dim], table[:, layout.OFFSET] = points - self.origin, offsets
-        heights = (low, high) if level is None else (level, level)
+        heights = np.subtract(height_limits(self.dim, height, z_min, z_max), self.origin[2:].sum())
         self.site = np.concatenate(
             [[1 / range_sigma, 1 / angle_sigma, *heights, max_steps, self.count, 1], table.ravel()]
         )

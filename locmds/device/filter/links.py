@@ -1,0 +1,176 @@
+"""The latest reading of each link, and what they tell of the site."""
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.device.filter.compiling import formula, inlined
+from locmds.device.filter.layout import (
+    AGES,
+    ANCHOR,
+    AZIMUTH,
+    FRESH,
+    FULL,
+    INTERVAL,
+    KEYS,
+    KIND,
+    LINKS,
+    OFFSET,
+    RANGE,
+    REFERENCE,
+    SCALE,
+    SIGMA,
+    SIZE,
+    SLOT_SIZE,
+    SLOTS,
+    SPEED,
+    TDOA,
+    VALUE,
+    X,
+    Y,
+    Z,
+)
+from locmds.device.layout import HUGE, Site
+from locmds.models.geometry import azimuth, distance, elevation
+
+_NEAR = 1e-3  # metres from an anchor, within which an angle's gradient levels off
+# Until it is learnt, noise is taken to be large, since too small a sigma rejects good readings.
+FIRST_SIGMA = 0.05  # of a typical link, or radians
+# A tag's speed is taken to be what this acceleration, in m/s², reaches over half a link: 2 m/s
+# in a room and 20 m/s on an airfield. But whoever ranges slowly has a slow tag, which moves at
+# most _STRIDE of a link between readings.
+_ACCELERATION, _STRIDE = 0.5, 0.03
+_STALE = 0.5  # of a link: a reading says nothing once the tag may have gone this far
+_LEAST_SIZE = 0.1  # metres
+
+
+@formula
+def remember(
+    memory: Array,
+    kind: int,
+    value: float,
+    sigma: float,
+    x: float,
+    y: float,
+    z: float,
+    ref_x: float,
+    ref_y: float,
+    ref_z: float,
+) -> int:
+    """Put a reading in its link's slot, or in place of the oldest. A new link's age is negative."""
+    # Any weights do that no layout of anchors cancels.
+    key = 0.31 + float(kind) + 0.7549 * x + 0.5698 * y + 1.3247 * z
+    key += 0.4142 * ref_x + 1.7321 * ref_y + 0.2361 * ref_z
+    slot = LINKS
+    for k in range(LINKS):
+        if memory[KEYS + k] == key:
+            slot = k
+            break
+    if slot == LINKS:
+        slot = 0
+        for k in range(LINKS):
+            if memory[AGES + k] > memory[AGES + slot]:
+                slot = k
+        memory[KEYS + slot], memory[AGES + slot] = key, HUGE
+    at = SLOTS + SLOT_SIZE * slot
+    memory[at + KIND], memory[at + VALUE], memory[at + SIGMA] = kind, value, sigma
+    memory[at + ANCHOR + X], memory[at + ANCHOR + Y], memory[at + ANCHOR + Z] = x, y, z
+    at += REFERENCE
+    memory[at + X], memory[at + Y], memory[at + Z] = ref_x, ref_y, ref_z
+    return slot
+
+
+@formula
+def is_fresh(memory: Array, slot: int) -> bool:
+    fresh: bool = memory[AGES + slot] * memory[SPEED] <= _STALE * memory[SIZE]
+    return fresh
+
+
+@formula
+def is_angle(site: Site, kind: int) -> bool:
+    return site[FULL] > 0.0 and kind > TDOA
+
+
+@formula
+def nominal_variance(site: Site, memory: Array, at: int) -> float:
+    """The stated one, or a first guess. The learnt noise is a multiple of it."""
+    sigma: float = memory[at + SIGMA]
+    if not sigma > 0.0:
+        sigma = FIRST_SIGMA * (1.0 if is_angle(site, int(memory[at + KIND])) else memory[SIZE])
+    return sigma * sigma
+
+
+@inlined
+def innovation(
+    site: Site, memory: Array, belief: Array, at: int, x: float, y: float, z: float
+) -> tuple[float, float, float, float, float, float]:
+    """A reading less its value at a point, that value's gradient, its slope by the scale, and
+    the largest of its second derivatives."""
+    kind, value = int(memory[at + KIND]), memory[at + VALUE]
+    dx, dy, dz = (
+        x - memory[at + ANCHOR + X],
+        y - memory[at + ANCHOR + Y],
+        z - memory[at + ANCHOR + Z],
+    )
+    length, gx, gy, gz = distance(dx, dy, dz)
+    bend = 1.0 / (length + _NEAR)
+    if is_angle(site, kind):
+        if kind == AZIMUTH:
+            cos, sin, gx, gy = azimuth(dx, dy, _NEAR)
+            gz = 0.0
+        else:
+            cos, sin, gx, gy, gz = elevation(dx, dy, dz, _NEAR)
+        east, north = np.cos(value), np.sin(value)
+        miss = np.arctan2(north * cos - east * sin, east * cos + north * sin)
+        return miss, gx, gy, gz, 0.0, gx * gx + gy * gy + gz * gz
+    if kind == TDOA:
+        at += REFERENCE
+        other, ux, uy, uz = distance(x - memory[at + X], y - memory[at + Y], z - memory[at + Z])
+        length, gx, gy, gz = length - other, gx - ux, gy - uy, gz - uz
+        # Far away, the two distances bend alike.
+        other = 1.0 / (other + _NEAR)
+        bend = abs(bend - other) + min(bend, other) * min(np.sqrt(gx * gx + gy * gy + gz * gz), 1.0)
+    else:
+        value -= belief[OFFSET]
+    gain = 1.0 + belief[SCALE]
+    return value - gain * length, gain * gx, gain * gy, gain * gz, length, bend
+
+
+@formula
+def centre(memory: Array) -> tuple[float, float, float]:
+    """Of the anchors heard lately. It counts their links too."""
+    count = x = y = z = 0.0
+    for slot in range(LINKS):
+        if is_fresh(memory, slot):
+            at = SLOTS + SLOT_SIZE * slot + ANCHOR
+            count, x, y, z = count + 1.0, x + memory[at + X], y + memory[at + Y], z + memory[at + Z]
+    memory[FRESH] = count
+    return x / count, y / count, z / count
+
+
+@formula
+def measure_site(memory: Array) -> None:
+    """A typical link is the mean of the ranges, and of other anchors' distances from
+    their reference, or from the first anchor."""
+    total = count = 0.0
+    for slot in range(LINKS):
+        at = SLOTS + SLOT_SIZE * slot
+        if memory[AGES + slot] < 0.5 * HUGE:
+            kind = int(memory[at + KIND])
+            other = at + REFERENCE if kind == TDOA else SLOTS + ANCHOR
+            length, _, _, _ = distance(
+                memory[at + ANCHOR + X] - memory[other + X],
+                memory[at + ANCHOR + Y] - memory[other + Y],
+                memory[at + ANCHOR + Z] - memory[other + Z],
+            )
+            if kind == RANGE:
+                length = abs(memory[at + VALUE])
+            if length > _LEAST_SIZE:  # the geometric mean, which one wild range hardly moves
+                total, count = total + np.log(length), count + 1.0
+    memory[SIZE] = np.exp(total / max(count, 1.0))
+    set_speed(memory)
+
+
+@formula
+def set_speed(memory: Array) -> None:
+    size = memory[SIZE]
+    memory[SPEED] = min(np.sqrt(_ACCELERATION * size), _STRIDE * size / (memory[INTERVAL] + 1e-9))
