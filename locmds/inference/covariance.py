@@ -49,7 +49,8 @@ def hangs_on_the_path_loss(model: NoiseModel, problem: Problem, state: Array) ->
         found = spread(generic, shaken, model.shared.border)
         information = found.border_information[:, required][:, :, required]
         moment = np.linalg.inv(information + np.eye(required.sum()) / _FREE)
-        moved = through_the_border(generic, found.moves[:, required], moment)
+        moves = model.shared.border.unpacked(found.moves)[:, required]
+        moved = through_the_border(generic, moves, moment)
         hanging[trials] = np.einsum("tnaa->tn", moved) > _DOUBTFUL * generic.size**2
     return hanging
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.models.losses import Capped, Loss
-from locmds.noise.fit import Fit, refit
+from locmds.noise.fit import HOVERING, Fit, refit
 from locmds.noise.model import MOST_READINGS, NoiseModel, Setting
 from locmds.noise.robust import BEST_THIRD, in_sigmas, unbent, under_fixed_loss
 from locmds.noise.variance import robust_factors
@@ -18,7 +18,6 @@ from locmds.search.explanations import explain
 from locmds.search.modes import Modes
 
 _ROUNDS = 8  # of explanations: neighbours take turns, and each round refits the noise
-_FEW_MOVES = 0.002  # of the nodes: among thousands of epochs, some always hover between two
 
 
 def fit_fixed_loss(model: NoiseModel, fit: Fit, loss: Loss) -> None:
@@ -48,7 +47,7 @@ def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
         if not len(trials):
             break
         setting, moved, modes = explain(model.take(trials), trees.take(fit, trials))
-        done = (moved <= _FEW_MOVES) | (rounds_left == 0)
+        done = (moved <= HOVERING) | (rounds_left == 0)
         lists.append(trees.take(modes._replace(trial=trials[modes.trial]), done[modes.trial]))
         refit(model, fit, trials[moved > 0], trees.take(setting, moved > 0))
         trials = trials[~done]

@@ -21,12 +21,12 @@ from locmds.models.losses import Cauchy, Huber, Loss
 from locmds.models.noise import depends_on_distance
 from locmds.models.odds import AS_GOOD
 from locmds.noise.devices import fit_devices, shows_device_errors
-from locmds.noise.fit import Fit, headroom, refit
+from locmds.noise.fit import Fit, headroom, refit, settle
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.robust import rejects_gaussian
 from locmds.noise.scoring import fisher_scoring, without_rss_bias
 from locmds.noise.variance import deviance, tie_factor
-from locmds.noise.walls import fit_walls, follow_crossings
+from locmds.noise.walls import follow_crossings
 from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.build import likelihood
@@ -38,7 +38,7 @@ from locmds.search.loop import search
 from locmds.search.modes import Modes, Rivals
 from locmds.search.nodes import move_nodes
 from locmds.search.restarts import first_minimum
-from locmds.search.rooms import move_between_rooms, other_rooms
+from locmds.search.rooms import fit_rooms, other_rooms
 from locmds.search.sparse import sparse_layout
 from locmds.starts.traits import alike, traits_of
 
@@ -119,9 +119,8 @@ def _fit_noise(
     if _grows_with_distance(batch):
         given, found = fisher_scoring(batch, given, found.state)
     model = NoiseModel.of(batch, given, shared_errors=loss == "auto")
-    model, fit = fit_walls(batch, model, model.plain(found.state, found.converged))
-    if batch.walls:
-        model, fit = move_between_rooms(batch, model, fit)
+    plain = model.plain(found.state, found.converged)
+    model, fit = fit_rooms(batch, model, plain) if batch.walls else (model, settle(model, plain))
     if loss in _FIXED_LOSSES:
         fit_fixed_loss(model, fit, _FIXED_LOSSES[loss])
     elif loss == "auto" and (dirty := ignores_outliers | rejects_gaussian(model, fit)).any():

@@ -63,7 +63,7 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
 
     C is the second moment of the shared errors, and t allows for sigmas that were fitted.
     """
-    (setting, assessed), layout = fit, model.given.layout
+    (setting, assessed), layout, border = fit, model.given.layout, model.shared.border
     solution = Solution(batch, model, fit, modes)
     problem, state, found = model.problem(setting), setting.state, assessed.spread
     if not batch.is_anchor.any():
@@ -76,7 +76,8 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
         modes = modes._replace(gap=(modes.gap[:, None] @ alignment.rotation[modes.trial])[:, 0])
         problem = pinned(problem, state, frame, freedom)
         stretch = model.stretch(setting)[:, model.shared.term]
-        found = in_shared_units(spread(problem, state, model.shared.border), stretch)
+        found = in_shared_units(spread(problem, state, border), border, stretch)
+    found = found._replace(moves=border.unpacked(found.moves))
     covariance, placed = pinned_down(problem, state, found)
     placed &= ~hangs_on_the_path_loss(model, problem, state) | batch.is_anchor
     inconsistent = contradicted(batch, model, fit)

@@ -12,12 +12,15 @@ from locmds.noise.mixture import Beliefs
 from locmds.noise.model import FAINT, NoiseModel, Setting
 from locmds.noise.variance import SOME_FREEDOM, effective_freedom, fitted_factors
 from locmds.numerics import trees
+from locmds.problem.border import Border
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
 from locmds.problem.spread import Spread, spare_rows, spread
 
 _MOST_ROUNDS, _STEPS = 40, 50
 _SETTLED = 0.01  # a round that changes the weights by less, and the targets by fewer sigmas
+HOVERING = 0.002  # of the nodes: among thousands of epochs, some always waver between two states
+_FEW_ROWS = 10  # a node with fewer is held to no finer a change of any one belief
 _SOME_EVIDENCE = 4.0  # chi-square: enough for growth, where walls or devices are known to matter
 _MOST_LEVERAGE = 1 - 1e-6
 _LONGEST_STEP = 0.16  # of a scale, in one round: the positions follow it only to first order
@@ -91,7 +94,9 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     robust = setting.robust.any()
     by_row = bool(robust or fitted.any() or model.along is not None)
     found = spread(problem, setting.state, model.shared.border, leverage=by_row)
-    found = in_shared_units(found, model.stretch(setting)[:, model.shared.term])
+    found = in_shared_units(
+        found, model.shared.border, model.stretch(setting)[:, model.shared.term]
+    )
     costs, freedom, share = np.zeros((3, *model.sigma.shape))
     if by_row:
         counted = model.present * inlier
@@ -111,25 +116,26 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
     applied, chances = hypotheses.applied, hypotheses.chances
     shared = hypotheses.mean(applied, hypotheses.values)
 
-    gain = hypotheses.mean(applied, hypotheses.covariance)
+    plausible, covariance, used = hypotheses.posteriors()
+    gain = hypotheses.mean(applied[:, plausible], covariance)
     gaps = hypotheses.values - shared[:, None]
-    moment = hypotheses.mean(chances, hypotheses.covariance)
+    moment = hypotheses.mean(chances[:, plausible], covariance)
     moment += (chances[:, :, None] * gaps).mT @ gaps
 
     of_term = model.shared.term[:, None] == np.arange(len(fitted))
     step = shared - setting.shared
     gains = step * (2 * summary.pull - np.einsum("tab,tb->ta", summary.information, step))
     costs = np.maximum(costs - gains @ of_term, 0)
-    freedom = np.maximum(freedom - hypotheses.mean(applied, hypotheses.used) @ of_term, 0)
+    freedom = np.maximum(freedom - hypotheses.mean(applied[:, plausible], used) @ of_term, 0)
     behind = effective_freedom(freedom, fitted, share)
     behind[fitted.any() & (freedom.sum(axis=1) < SOME_FREEDOM) & (share @ fitted > 0)] = 0
     return Assessment(found, summary, shared, gain, moment, costs, freedom, behind)
 
 
-def in_shared_units(found: Spread, stretch: Array) -> Spread:
+def in_shared_units(found: Spread, border: Border, stretch: Array) -> Spread:
     """A problem's rows are divided by their kind's 1 + scale, and so are the border's slopes."""
     return found._replace(
-        moves=found.moves / stretch[:, :, None],
+        moves=found.moves / border.by_place(stretch),
         border_information=found.border_information / (stretch[:, :, None] * stretch[:, None]),
         border_pull=found.border_pull / stretch,
     )
@@ -199,11 +205,14 @@ def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
 
 def _change(model: NoiseModel, old: Setting, new: Setting) -> Array:
     """The largest (trials,) relative change of a variance, change of a shared error in sigmas, or
-    mean change of a belief."""
+    mean change of the beliefs at a node that is not hovering."""
     sigma = (model.sigma * np.sqrt(new.factors))[:, model.shared.term] * model.shared.unit
     changes = [np.log(new.factors / old.factors), (new.shared - old.shared) / (sigma + 1e-300)]
     changes.append(new.growth - old.growth)
     if new.beliefs is not old.beliefs:
         moved = sum(np.abs(a - b) for a, b in zip(old.beliefs, new.beliefs, strict=True))
-        changes.append(model.given.layout.count_at_nodes(moved * model.present) / 10)
+        count = model.given.layout.count_at_nodes
+        by_node = count(moved * model.present) / np.maximum(count(model.present), _FEW_ROWS)
+        rank = by_node.shape[1] - 1 - int(HOVERING * by_node.shape[1])
+        changes.append(np.partition(by_node, rank, axis=1)[:, rank, None])
     return np.asarray(np.abs(np.hstack(changes)).max(axis=1))

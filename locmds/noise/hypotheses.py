@@ -29,9 +29,9 @@ class Hypotheses(NamedTuple):
 
     deviance: Array  # -2 ln of prior times evidence
     values: Array  # (lanes, h, k)
-    covariance: Array  # (lanes, h, k, k), at the assumed sigma
     cost: Array
-    used: Array  # (lanes, h, k): the degrees of freedom that each variable takes
+    widths: Array  # (lanes, h, k)
+    factor: DenseFactor  # of each G
 
     @property
     def chances(self) -> Array:
@@ -50,12 +50,24 @@ class Hypotheses(NamedTuple):
         chances = self.chances
         return np.where(chances[:, :1] >= 0.5, np.arange(chances.shape[1]) == 0, chances)
 
+    def posteriors(self) -> tuple[Array, Array, Array]:
+        """The p hypotheses that have a chance in any lane; their covariances (lanes, p, k, k) at
+        the assumed sigma; and the degrees of freedom (lanes, p, k) that each variable takes."""
+        plausible, (lanes, count, k) = np.flatnonzero(self.chances.any(axis=0)), self.widths.shape
+        chosen = self.factor.take((count * np.arange(lanes)[:, None] + plausible).ravel())
+        a, b = np.indices((k, k))
+        inverse = chosen.inverse(packed(np.maximum(a, b), np.minimum(a, b)))
+        inverse = np.moveaxis(inverse, 2, 0).reshape(lanes, len(plausible), k, k)
+        widths = self.widths[:, plausible]
+        covariance = widths[..., None] * inverse * widths[:, :, None]
+        return plausible, covariance, 1 - np.einsum("lhkk->lhk", inverse)
+
     def mean(self, weights: Array, values: Array) -> Array:
         return np.asarray(np.einsum("lh,lh...->l...", weights, values))
 
 
-def solve_each(information: Array, pull: Array, widths: Array) -> tuple[Array, Array, Array]:
-    """G⁻¹ T b, G⁻¹ and ln det G, by lane and hypothesis."""
+def solve_each(information: Array, pull: Array, widths: Array) -> tuple[Array, Array, DenseFactor]:
+    """G⁻¹ T b and ln det G by lane and hypothesis, and the factors of G."""
     shape, k = widths.shape[:2], widths.shape[2]
     row, column = np.nonzero(np.tri(k, dtype=bool))
     by_variable = np.ascontiguousarray(np.moveaxis(widths, 2, 0))
@@ -65,10 +77,4 @@ def solve_each(information: Array, pull: Array, widths: Array) -> tuple[Array, A
     factor = DenseFactor(matrix.reshape(len(row), lanes), np.ones((k, lanes)))
     log_determinant = factor.log_determinant()
     solved = factor.solve((by_variable * pull.T[:, :, None]).reshape(k, lanes))
-    a, b = np.indices((k, k))
-    inverse = factor.inverse(packed(np.maximum(a, b), np.minimum(a, b)))
-    return (
-        solved.T.reshape(*shape, k),
-        np.moveaxis(inverse, 2, 0).reshape(*shape, k, k),
-        log_determinant.reshape(shape),
-    )
+    return solved.T.reshape(*shape, k), log_determinant.reshape(shape), factor

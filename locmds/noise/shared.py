@@ -15,7 +15,7 @@ from locmds.models.kinds import KINDS
 from locmds.noise.hypotheses import Hypotheses, Summary, solve_each
 from locmds.noise.variance import SOME_FREEDOM, deviance
 from locmds.numerics.sums import sum_by
-from locmds.problem.assembly import Border
+from locmds.problem.border import Border
 from locmds.problem.layout import Layout
 
 # Widths in sigmas (for a scale, over a typical link), with their prior odds against none. Radios
@@ -72,7 +72,7 @@ class Shared:
             np.array([term for _, term in effects], int),
             np.where(names == "scale", 1 / batch.size, 1),
         )
-        border = Border(columns, len(names))
+        border = Border.of(columns, len(names))
         common = cls(border, names, terms, 0 * terms - 1, *_hypotheses(names), unit, largest)
         # Antennas always differ by a few decibels, and a node's gain decides where it lies.
         return common.with_devices(batch, layout, "gains") if optional else common
@@ -91,7 +91,7 @@ class Shared:
                 shared = shared._with(name, term, nodes, unit[:, nodes], largest)
         if len(shared.names) == len(self.names):
             return self
-        return shared._reading(np.hstack([self.border.columns, columns]))
+        return shared._reading(layout, self.border.columns, columns)
 
     def with_walls(self, batch: Batch, walls: Array) -> "Shared":
         """With a delay or a loss for the walls as a whole, and for each of the most crossed of
@@ -121,7 +121,7 @@ class Shared:
         before = self.border.columns
         of_devices = np.append(self.of_devices, False)[before].any(axis=0)
         return self._reading(
-            np.hstack([before[:, :2], before[:, of_devices], columns.reshape(len(columns), -1)])
+            layout, before[:, :2], before[:, of_devices], columns.reshape(len(columns), -1)
         )
 
     def wall_effects(self, values: Array, walls: int) -> Array:
@@ -149,8 +149,8 @@ class Shared:
             np.hstack([self.largest, largest * ones]),
         )
 
-    def _reading(self, columns: Array) -> "Shared":
-        return replace(self, border=self.border._replace(columns=np.ascontiguousarray(columns)))
+    def _reading(self, layout: Layout, *columns: Array) -> "Shared":
+        return replace(self, border=Border.of(np.hstack(columns), len(self.names), layout))
 
     def take(self, trials: Array) -> "Shared":
         return replace(self, unit=self.unit[trials], largest=self.largest[trials])
@@ -158,7 +158,7 @@ class Shared:
     def common(self) -> "Shared":
         """Without the variables of walls and devices."""
         k = sum(name in _COMMON for name in self.names)
-        border, names = Border(self.border.columns[:, :2].copy(), k), self.names[:k]
+        border, names = Border.of(self.border.columns[:, :2], k), self.names[:k]
         arrays = self.unit[:, :k], self.largest[:, :k]
         return Shared(border, names, self.term[:k], self.owner[:k], *_hypotheses(names), *arrays)
 
@@ -193,7 +193,7 @@ class Shared:
         widths = self.widths * (self.unit * sigma[:, self.term])[:, None]
         widths[:, :, self.names == "exponent"] = _EXPONENT_WIDTH
         from_zero = pull + np.einsum("lab,lb->la", information, values)
-        scaled, inverse, log_determinant = solve_each(information, from_zero, widths)
+        scaled, log_determinant, factor = solve_each(information, from_zero, widths)
         step = widths * scaled - values[:, None]
         gain = np.einsum("lhk,lhk->lh", step, 2 * pull[:, None] - step @ information)
         left = np.maximum(cost[:, None] - gain, 0)
@@ -206,9 +206,7 @@ class Shared:
         allowed = (freedom[:, None] - needed > SOME_FREEDOM) | (needed == needed[0])
         allowed &= (np.abs(widths * scaled) <= self.largest[:, None]).all(axis=2)
         total[:, 1:][~allowed[:, 1:]] = np.inf
-        covariance = widths[..., None] * inverse * widths[:, :, None]
-        used = 1 - np.einsum("lhkk->lhk", inverse)
-        return Hypotheses(total, widths * scaled, covariance, left, used)
+        return Hypotheses(total, widths * scaled, left, widths, factor)
 
 
 def busy_devices(batch: Batch, kind: str) -> Array:

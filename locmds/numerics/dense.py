@@ -4,6 +4,7 @@ A matrix is its lower triangle, packed row by row. The last axis of every array 
 one matrix a lane, so that the innermost loops fill the processor's vector registers.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,13 @@ class DenseFactor:
         self._factor, self._definite = matrix, np.empty(least.shape, bool)
         self._work: Array = np.empty(least.shape)
         _factorise(matrix, least, self._definite, self._work)
+
+    def take(self, lanes: Array) -> "DenseFactor":
+        chosen = copy(self)
+        chosen._factor, chosen._definite, chosen._work = (
+            values.take(lanes, axis=1) for values in (self._factor, self._definite, self._work)
+        )
+        return chosen
 
     def definite(self) -> Array:
         """Whether each unknown's pivot (size, lanes) was positive."""

@@ -11,6 +11,7 @@ import numpy as np
 from locmds.arrays import Array, kernel
 from locmds.models import geometry
 from locmds.models.tilt import linearise_tilted, own_axes
+from locmds.problem.border import Border
 from locmds.problem.layout import Layout, Term
 
 # A linear row's data are its target, what it measures (for a shared scale), and then its slopes.
@@ -19,14 +20,7 @@ TILT = slice(2, 4)  # an angle's data are its cosine and sine, and then any pitc
 # The Hessian of a range that reads far too long is held to this many times its weight.
 _MOST_BUCKLING = 4.0
 _NONE = np.empty((0, 0))
-
-
-class Border(NamedTuple):
-    """Variables that many rows share. A row's slope for its first is the value that it measures,
-    as for a scale, and for its others one."""
-
-    columns: Array  # (m, q), or -1
-    size: int
+_NO_BORDER = Border.of(np.empty((0, 0), np.int64), 0)
 
 
 class Tile(NamedTuple):
@@ -35,14 +29,14 @@ class Tile(NamedTuple):
     matrix: Array  # (slots, lanes): J'WJ
     pull: Array  # (unknowns, lanes): J'Wr
     cost: Array  # (parts + 1, lanes): r'Wr; the last is of rows that only the border moves
-    coupling: Array  # (border, unknowns, lanes): B'WJ
+    coupling: Array  # (depth of the border, unknowns, lanes): B'WJ
     corner: Array  # (border, border + 1, lanes): B'WB, then B'Wr
 
     @classmethod
-    def zeros(cls, layout: Layout, border: int, lanes: int) -> "Tile":
-        count = len(layout.unknowns)
-        shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border, count)
-        return cls(*(np.zeros((*shape, lanes)) for shape in (*shapes, (border, border + 1))))
+    def zeros(cls, layout: Layout, border: Border, lanes: int) -> "Tile":
+        count, k = len(layout.unknowns), border.size
+        shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border.depth, count)
+        return cls(*(np.zeros((*shape, lanes)) for shape in (*shapes, (k, k + 1))))
 
 
 class Rows(NamedTuple):
@@ -68,9 +62,10 @@ def assemble(
     it is the Fisher information, in which the readings' values have no part.
     """
     lanes, near = len(trials), geometry.NEAR * rows.size[trials, 0]
-    tile = Tile.zeros(layout, border.size if border else 0, lanes)
+    border = border or _NO_BORDER
+    tile = Tile.zeros(layout, border, lanes)
     data = rows.target, rows.weight, _NONE if rows.spring is None else rows.spring
-    shared = border.columns if border else np.empty((0, 0), np.int64)
+    shared = border.columns, border.places
     for term, block, span in zip(layout.terms, layout.blocks, layout.spans, strict=True):
         linear = np.empty((0, 0, 0))
         if term.model != geometry.RANGE:
@@ -79,7 +74,7 @@ def assemble(
         work = np.zeros((block.entries.shape[1], lanes)), np.zeros((11, lanes))
         place = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
         state = trials.view(np.uintp), at, near, _NONE if newton is None else newton
-        inputs: tuple[Any, ...] = (*place, shared, *data, linear, *state, *tile, *work)
+        inputs: tuple[Any, ...] = (*place, *shared, *data, linear, *state, *tile, *work)
         _add_rows(*inputs)
     return tile
 
@@ -126,6 +121,7 @@ def _add_rows(
     columns: Array,
     slots: Array,
     shared: Array,
+    places: Array,
     target: Array,
     weights: Array,
     springs: Array,
@@ -230,4 +226,4 @@ def _add_rows(
                 column = columns[own, a]
                 if column >= 0:
                     for t in range(lanes):
-                        coupling[variable, column, t] += lever[t] * jacobian[a, t]
+                        coupling[places[row, e], column, t] += lever[t] * jacobian[a, t]

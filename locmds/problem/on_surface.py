@@ -8,7 +8,8 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.models.geometry import RANGE
-from locmds.problem.assembly import SLOPES, TARGET, VALUE, Border
+from locmds.problem.assembly import SLOPES, TARGET, VALUE
+from locmds.problem.border import Border
 from locmds.problem.layout import Layout, Term
 from locmds.problem.problem import Factored, Problem
 from locmds.surfaces.base import Geodesics, Surface, normalised
@@ -72,9 +73,7 @@ class SurfaceProblem(Problem):
 
     def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
         linear = self._linearised(state)
-        if border:
-            heights = (0, self.layout.movable.sum()), (0, 0)
-            border = border._replace(columns=np.pad(border.columns, heights, constant_values=-1))
+        border = border and border.with_idle_rows(self.layout.movable.sum())  # the heights
         return linear.information(np.zeros_like(state), border)
 
     def along_the_surface(self, covariance: Array, state: Array) -> Array:

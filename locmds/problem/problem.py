@@ -13,7 +13,8 @@ from locmds.models.losses import Loss
 from locmds.models.tilt import linearise_tilted, own_axes, predict_tilted
 from locmds.numerics.dense import DenseFactor
 from locmds.numerics.sums import sum_by
-from locmds.problem.assembly import TILT, Border, Rows, Tile, assemble
+from locmds.problem.assembly import TILT, Rows, Tile, assemble
+from locmds.problem.border import Border
 from locmds.problem.layout import Layout
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 
 from locmds.arrays import Array, kernel
 from locmds.numerics.sums import sum_by
-from locmds.problem.assembly import Border
+from locmds.problem.border import Border
 from locmds.problem.problem import Problem
 
 
@@ -17,7 +17,8 @@ class Spread(NamedTuple):
     offset_variance: Array  # (trials, offsets)
     dilution: Array  # (trials, n): variance over what the node's own readings alone would allow
     cost: Array  # (trials, parts + 1), as in a `Tile`
-    moves: Array  # (trials, k, unknowns): M = H⁻¹J'WB, by which a border variable moves them back
+    # (trials, k, unknowns), packed if the border is: M = H⁻¹J'WB, by which it moves them back
+    moves: Array
     border_information: Array  # (trials, k, k): B'WB - B'WJ M
     border_pull: Array  # (trials, k): B'Wr - M'J'Wr
     # (trials, m): w j'H⁻¹j, the share of a reading that the fit uses up. Zero unless asked for.
@@ -32,13 +33,15 @@ def spread(
     slots = np.append(layout.node_slots, layout.entry_slots[layout.free.size :])
     wanted = np.append(slots, np.arange(layout.slot_count)) if leverage else slots
     inverse, stiffness = np.zeros((count, len(wanted))), np.zeros((count, size + 1))
-    moves, corner = np.zeros((count, shared, size)), np.zeros((count, shared, shared + 1))
+    moves = np.zeros((count, border.depth if border else 0, size))
+    corner = np.zeros((count, shared, shared + 1))
     cost = np.zeros((count, layout.parts + 1))
     for lanes, factor, tile, own in problem.information(state, border):
         for k, coupling in enumerate(tile.coupling):
             moves[lanes, k] = factor.solve(coupling).T
-        right = np.concatenate([tile.coupling, tile.pull[None]]).T
-        corner[lanes] = tile.corner.transpose(2, 0, 1) - moves[lanes] @ np.ascontiguousarray(right)
+        if border:
+            eliminated = border.products(moves[lanes], tile.coupling, tile.pull)
+            corner[lanes] = tile.corner.transpose(2, 0, 1) - eliminated
         cost[lanes] = tile.cost.T
         if size:
             inverse[lanes], stiffness[lanes, :-1] = factor.inverse(np.maximum(wanted, 0)).T, own.T

@@ -13,8 +13,8 @@ from locmds.core.batch import Batch
 from locmds.core.walls import Walls
 from locmds.models.odds import AS_GOOD
 from locmds.noise.fit import Fit
-from locmds.noise.model import NoiseModel
-from locmds.noise.walls import recrossed
+from locmds.noise.model import NoiseModel, Setting
+from locmds.noise.walls import recrossed, with_walls
 from locmds.problem.build import spans
 from locmds.problem.cut_out import CutOut, cut_out
 from locmds.search.loop import best_among_neighbours
@@ -26,9 +26,10 @@ _GAIN = 2.0  # of chi-square; less is a node that hovers at the edge of a wall's
 _FEW_MOVES = 0.02  # of the nodes: too few to change the walls' effects
 
 
-def move_between_rooms(batch: Batch, model: NoiseModel, fit: Fit) -> tuple[NoiseModel, Fit]:
-    """For one trial with walls. A loss multiplies a distance, so with RSS all nodes may be far out
-    together, and the search is made from their weighted centroids too."""
+def fit_rooms(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
+    """Settle one trial with walls. A loss multiplies a distance, so with RSS all nodes may be far
+    out together, and the search is made from their weighted centroids too."""
+    model, fit = recrossed(batch, with_walls(batch, model, setting.state), setting)
     ends = [_climb(batch, model, fit)]
     if "rss" in batch.readings:
         inside = fit.setting._replace(state=_centroids(batch, model, fit.setting.state))
@@ -111,7 +112,7 @@ class _Rooms:
         return self.alone._replace(problem=replace(self.alone.problem, target=target))
 
     def _delays(self, state: Array) -> Array:
-        layout, delays = self.alone.problem.layout, np.zeros(self.alone.rows.shape)
+        layout, (count, width) = self.alone.problem.layout, self.alone.rows.shape
         node, row, wall = self.walls.crossings(layout.links, layout.positions(state))
-        np.add.at(delays, (node, row), self.effects[row, wall])
-        return delays
+        delays = np.bincount(node * width + row, self.effects[row, wall], count * width)
+        return delays.reshape(count, width)

@@ -25,6 +25,7 @@ from locmds.noise.mixture import Mixture
 from locmds.noise.model import MOST_READINGS, NoiseModel
 from locmds.noise.variance import deviance
 from locmds.numerics import trees
+from locmds.problem.border import Border
 from locmds.problem.cut_out import CutOut
 from locmds.problem.spread import Spread, own_unknowns, spread
 from locmds.search.mirrors import mirrors
@@ -78,7 +79,7 @@ class Weighing:
         self.inlier = fit.setting.beliefs.inlier[trial[:, None], alone.rows] * self.present
         self.term = alone.problem.layout.term_of
         first_rows = np.array([span.start for span in layout.spans])[self.term]
-        self.border = shared.border._replace(columns=shared.border.columns[first_rows])
+        self.border = Border.of(shared.border.columns[first_rows], shared.border.size)
         # Only a node that hears nothing but anchors shows the shared errors on its own.
         members = layout.members[alone.rows]
         relayed = (layout.movable[members] & (members != node[:, None, None])).any(axis=2)
@@ -217,4 +218,4 @@ class Weighing:
     def _spread(self, copies: CutOut, lane: Array, state: Array) -> Spread:
         stretch = self.model.stretch(self.setting)[self.trial[lane]][:, self.shared.term]
         stretch[~self.on_its_own[lane]] = np.inf
-        return in_shared_units(spread(copies.problem, state, self.border), stretch)
+        return in_shared_units(spread(copies.problem, state, self.border), self.border, stretch)

@@ -9,7 +9,7 @@ from locmds.core.batch import Batch, Readings
 from locmds.models.geometry import Model, distance
 from locmds.models.kinds import KINDS, Kind
 from locmds.models.noise import Gaussian
-from locmds.problem.assembly import Border
+from locmds.problem.border import Border
 from locmds.problem.layout import Layout, Term
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
@@ -66,7 +66,7 @@ def test_a_term_over_three_nodes_and_a_border_match_scipy(nodes):
     fit = least_squares(lambda x: paths(x) - read, truth[4:].ravel())
     assert state[0, 8:-1] == pytest.approx(fit.x, abs=1e-5)
 
-    found = spread(problem, state, Border(np.tile([0, 1], (len(read), 1)), 2), leverage=True)
+    found = spread(problem, state, Border.of(np.tile([0, 1], (len(read), 1)), 2), leverage=True)
     inverse, basis = (
         np.linalg.inv(fit.jac.T @ fit.jac),
         np.column_stack([paths(fit.x), 0 * read + 1]),
