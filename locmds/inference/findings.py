@@ -41,7 +41,10 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
     batch, model, (setting, assessed), _ = solution
     found, stretch = dict[str, float](), model.stretch(setting)[0]
     but_walls = setting.shared * ~np.isin(model.shared.names, ("wall", "walls"))
-    added, clocks = model.shared.added(but_walls)[0], model.given.layout.offsets(setting.state)
+    added, clocks = (
+        model.shared.border.added(but_walls)[0],
+        model.given.layout.offsets(setting.state),
+    )
     for term, (name, span) in enumerate(spans(batch).items()):
         p0, exponent = path_loss_guess(batch) if name == "rss" else (np.zeros((1, 1)), 0.0)
         unit = per_neper(exponent) if name == "rss" else 1.0

@@ -21,7 +21,7 @@ from locmds.models.losses import Cauchy, Huber, Loss
 from locmds.models.noise import depends_on_distance
 from locmds.models.odds import AS_GOOD
 from locmds.noise.devices import fit_devices, shows_device_errors
-from locmds.noise.fit import Fit, headroom, refit, settle
+from locmds.noise.fit import Fit, headroom, refit, refitted, settle
 from locmds.noise.model import NoiseModel, Setting
 from locmds.noise.robust import rejects_gaussian
 from locmds.noise.scoring import fisher_scoring, without_rss_bias
@@ -139,6 +139,7 @@ def _conclude(case: _Case, by_device: bool) -> Estimates:
         model, fit = fit_devices(batch, model, fit.setting)
     if batch.walls:
         model, fit = follow_crossings(batch, model, fit)
+        fit = refitted(model, fit.setting)
     _progress("weighing other positions")
     modes = _weigh_modes(_Case(batch, model, fit, rivals))
     if batch.walls:

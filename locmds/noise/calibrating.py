@@ -41,7 +41,7 @@ def calibration_errors(batch: Batch, given: Problem) -> Shared:
             owners, place = np.unique(device[layout.links[span]], return_inverse=True)
             columns[span] = len(shared.names) + place
             shared = shared._with(OWN_PARTS[kind], term, owners)
-    shared = shared._reading(given.layout, shared.border.columns, columns)
+    shared = shared._with_columns(layout, columns)
     # Between known positions, an offset that is not shrunk is still as good as a reading.
     spare = _spare(batch, given) - np.isin(shared.names, list(OWN_PARTS.values())).sum()
     widths = _widths(shared, shrunk=spare >= (_FEW_SPARE if batch.is_anchor.all() else 1))

@@ -45,15 +45,15 @@ class Fit(NamedTuple):
     assessment: Assessment
 
 
-def settle(model: NoiseModel, setting: Setting) -> Fit:
+def settle(model: NoiseModel, setting: Setting, rounds: int = _MOST_ROUNDS) -> Fit:
     """From a setting whose state is a minimum. Its trials are all robust, or none is.
 
     Each trial stops on its own, so none depends on which others share its batch.
     """
     trials, problem = np.arange(len(setting.state)), model.problem(setting)
     fit = whole = Fit(setting, assess(model, setting, problem))
-    for _ in range(_MOST_ROUNDS):
-        proposed = _updated(model, fit, problem)
+    for _ in range(rounds):
+        proposed = updated(model, fit, problem)
         going = np.flatnonzero(_change(model, fit.setting, proposed) > _SETTLED)
         if not len(going):
             break
@@ -66,14 +66,14 @@ def settle(model: NoiseModel, setting: Setting) -> Fit:
     return whole
 
 
-def refitted(model: NoiseModel, setting: Setting) -> Fit:
+def refitted(model: NoiseModel, setting: Setting, rounds: int = _MOST_ROUNDS) -> Fit:
     """What any setting settles to. The model may have gained variables since it was made."""
     more = (0, 0), (0, len(model.shared.names) - setting.shared.shape[1])
     setting, parts = setting._replace(shared=np.pad(setting.shared, more)), []
     for robust in (False, True):
         if len(trials := np.flatnonzero(setting.robust == robust)):
             own, start = model.take(trials), trees.take(setting, trials)
-            parts.append((trials, settle(own, resolved(own.problem(start), start))))
+            parts.append((trials, settle(own, resolved(own.problem(start), start), rounds)))
     return trees.gathered(parts)
 
 
@@ -176,7 +176,7 @@ def growth_of(model: NoiseModel, fit: Fit, problem: Problem, along: Array) -> Ar
     )
 
 
-def _updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
+def updated(model: NoiseModel, fit: Fit, problem: Problem) -> Setting:
     setting, found = fit
     factors = setting.factors * fitted_factors(found.cost, found.freedom, model.fitted)
     factors = np.where(model.fitted, np.clip(factors, model.least, model.most), factors)

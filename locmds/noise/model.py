@@ -56,6 +56,7 @@ class NoiseModel:
     least: Array  # (trials, kinds): the limits of `Setting.factors`
     most: Array
     along: Array | None = None  # (trials, m): what the noise may grow with
+    viewpoints: Array | None = None  # (1, n, d): see walls.py
     patterned: bool = False  # whether devices may err by the direction
 
     @classmethod
@@ -139,9 +140,8 @@ class NoiseModel:
         stretch, problem = self.stretch(setting), given
         if setting.shared.any():
             target = given.target.copy()
-            target[:, :, 0] = (target[:, :, 0] - self.shared.added(setting.shared)) / stretch[
-                :, term
-            ]
+            target[:, :, 0] -= self.shared.border.added(setting.shared)
+            target[:, :, 0] /= stretch[:, term]
             problem = replace(problem, target=target)
         if ((gain := stretch**2 / setting.factors) != 1).any():
             problem = replace(problem, weight=given.weight * gain[:, term])

@@ -91,7 +91,7 @@ class Shared:
                 shared = shared._with(name, term, nodes, unit[:, nodes], largest)
         if len(shared.names) == len(self.names):
             return self
-        return shared._reading(layout, self.border.columns, columns)
+        return shared._with_columns(layout, columns)
 
     def with_walls(self, batch: Batch, walls: Array) -> "Shared":
         """With a delay or a loss for the walls as a whole, and for each of the most crossed of
@@ -108,29 +108,21 @@ class Shared:
 
     def crossing(self, layout: Layout, rows: Array, walls: Array) -> "Shared":
         """With these crossings, in the order of their rows, in place of any earlier ones."""
-        rank, most = np.arange(len(rows)) - rows.searchsorted(rows), walls.max(initial=0) + 1
-        columns = np.full((len(layout.links), rank.max(initial=-1) + 1, 2), -1)
+        counts, most = np.bincount(rows, minlength=len(layout.links)), walls.max(initial=0) + 1
+        rank = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        kept: Array = np.any(np.append(self.of_devices, False)[self.border.columns], axis=0)
+        kept[:2] = True
+        first = int(kept.sum())  # the column of the mean, which each wall's own follow
+        columns = np.full((len(counts), first + 1 + counts.max()), -1)
+        columns[:, :first], times = self.border.columns[:, kept], np.ones(columns.shape)
+        times[:, first] = counts
         for mean in np.flatnonzero(self.names == "walls").tolist():
-            own = np.flatnonzero((self.names == "wall") & (self.term == self.term[mean]))
-            number = _numbered(
-                self.owner[own], max(most, self.owner[own].max(initial=0) + 1), mean + 1
-            )
+            own = self.owner[(self.names == "wall") & (self.term == self.term[mean])]
+            number = _numbered(own, max(most, own.max(initial=0) + 1), mean + 1)
             chosen = layout.term_of[rows] == self.term[mean]
-            columns[rows[chosen], rank[chosen], 0] = mean
-            columns[rows[chosen], rank[chosen], 1] = number[walls[chosen]]
-        before = self.border.columns
-        of_devices = np.append(self.of_devices, False)[before].any(axis=0)
-        return self._reading(
-            layout, before[:, :2], before[:, of_devices], columns.reshape(len(columns), -1)
-        )
-
-    def wall_effects(self, values: Array, walls: int) -> Array:
-        """(terms, walls): what one crossing adds to a reading, from the variables' values (k,)."""
-        effects = np.zeros((len(KINDS), walls))
-        means, own = self.names == "walls", self.names == "wall"
-        effects[self.term[means]] = values[means, None]
-        effects[self.term[own], self.owner[own]] += values[own]
-        return effects
+            columns[rows[chosen], first] = mean
+            columns[rows[chosen], first + 1 + rank[chosen]] = number[walls[chosen]]
+        return replace(self, border=Border.of(columns, len(self.names), times, layout))
 
     def _with(
         self, name: str, term: int, owners: Array, unit: Any = 1.0, largest: Any = np.inf
@@ -149,8 +141,10 @@ class Shared:
             np.hstack([self.largest, largest * ones]),
         )
 
-    def _reading(self, layout: Layout, *columns: Array) -> "Shared":
-        return replace(self, border=Border.of(np.hstack(columns), len(self.names), layout))
+    def _with_columns(self, layout: Layout, columns: Array) -> "Shared":
+        times = np.hstack([self.border.times, np.ones(columns.shape)])
+        columns = np.hstack([self.border.columns, columns])
+        return replace(self, border=Border.of(columns, len(self.names), times, layout))
 
     def take(self, trials: Array) -> "Shared":
         return replace(self, unit=self.unit[trials], largest=self.largest[trials])
@@ -180,11 +174,6 @@ class Shared:
     def stretch(self, values: Array, terms: int) -> Array:
         """1 + scale, by trial and term."""
         return 1 + sum_by(np.where(np.isin(self.names, _SCALES), self.term, -1), values, terms)
-
-    def added(self, values: Array) -> Array:
-        """The sum (trials, m) of each reading's offsets."""
-        padded = np.pad(values, ((0, 0), (0, 1)))
-        return np.asarray(sum(padded[:, column] for column in self.border.columns.T[1:]))
 
     def weigh(self, summary: Summary, values: Array, sigma: Array, most: Any) -> Hypotheses:
         """`values` (lanes, k) are those at which the summary was taken, and `sigma` (lanes, terms)

@@ -11,7 +11,7 @@ import numpy as np
 from locmds.arrays import Array, kernel
 from locmds.models import geometry
 from locmds.models.tilt import linearise_tilted, own_axes
-from locmds.problem.border import Border
+from locmds.problem.border import Border, symmetric
 from locmds.problem.layout import Layout, Term
 
 # A linear row's data are its target, what it measures (for a shared scale), and then its slopes.
@@ -65,7 +65,7 @@ def assemble(
     border = border or _NO_BORDER
     tile = Tile.zeros(layout, border, lanes)
     data = rows.target, rows.weight, _NONE if rows.spring is None else rows.spring
-    shared = border.columns, border.places
+    shared = border.columns, border.times, border.places
     for term, block, span in zip(layout.terms, layout.blocks, layout.spans, strict=True):
         linear = np.empty((0, 0, 0))
         if term.model != geometry.RANGE:
@@ -76,6 +76,8 @@ def assemble(
         state = trials.view(np.uintp), at, near, _NONE if newton is None else newton
         inputs: tuple[Any, ...] = (*place, *shared, *data, linear, *state, *tile, *work)
         _add_rows(*inputs)
+    if border.size:
+        symmetric(tile.corner)
     return tile
 
 
@@ -121,6 +123,7 @@ def _add_rows(
     columns: Array,
     slots: Array,
     shared: Array,
+    times: Array,
     places: Array,
     target: Array,
     weights: Array,
@@ -215,13 +218,14 @@ def _add_rows(
             if variable < 0:
                 continue
             for t in range(lanes):
-                lever[t] = weight[t] * (value[t] if e == 0 else 1.0)
+                lever[t] = weight[t] * (value[t] if e == 0 else times[row, e])
                 corner[variable, len(corner), t] += lever[t] * miss[t]
-            for f in range(shared.shape[1]):
-                other = shared[row, f]
+            for f in range(e + 1):  # half of B'WB
+                other, share = shared[row, f], 0.5 if f == e else 1.0
                 if other >= 0:
                     for t in range(lanes):
-                        corner[variable, other, t] += lever[t] * (value[t] if f == 0 else 1.0)
+                        slope = value[t] if f == 0 else times[row, f]
+                        corner[variable, other, t] += share * lever[t] * slope
             for a in range(last + 1):
                 column = columns[own, a]
                 if column >= 0:

@@ -92,7 +92,7 @@ def border_matrix(problem: Problem, state: Array, border: Border) -> Any:
     from scipy.sparse import csr_array
 
     row, place = np.nonzero(border.columns >= 0)
-    slopes = np.where(place == 0, problem.predicted(state)[0, row], 1)
+    slopes = np.where(place == 0, problem.predicted(state)[0, row], border.times[row, place])
     return csr_array(
         (slopes, (row, border.columns[row, place])), (len(border.columns), border.size)
     )

@@ -145,7 +145,9 @@ def _path_loss(solution: Solution, unit: float) -> dict[str, float]:
     batch, shared = solution.batch, solution.model.shared
     fitted, values = fitted_noise(solution), solution.fit.setting.shared
     if "rss p0" in fitted:
-        gains = shared.added(values * (shared.names == OWN_PARTS["rss"]))[0, spans(batch)["rss"]]
+        gains = shared.border.added(values * (shared.names == OWN_PARTS["rss"]))[
+            0, spans(batch)["rss"]
+        ]
         fitted["rss p0"] += unit * gains.mean()
     stated = {"p0": batch.path_loss.p0, "exponent": batch.path_loss.exponent}
     return {

@@ -51,7 +51,9 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
     misses, doubt, variance = left_out(model, fit, model.problem(fit.setting))
     sigma = np.sqrt(variance + doubt)
     if model.shared.of_devices.any():  # their offsets may have taken up most of a move
-        misses += model.present * model.shared.added(fit.setting.shared * model.shared.of_devices)
+        misses += model.present * model.shared.border.added(
+            fit.setting.shared * model.shared.of_devices
+        )
     chance = np.minimum(
         _pulled(model, fit, anchors, misses, sigma), _set_aside(model, fit, anchors, readings)
     )
