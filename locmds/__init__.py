@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from locmds.io.surfaces import sample_terrain as sample_terrain
     from locmds.matching.fit import Match as Match
     from locmds.matching.fit import match as match
+    from locmds.mds.alignment import procrustes as procrustes
     from locmds.mds.embedding import embed as embed
     from locmds.mds.result import Embedding as Embedding
-    from locmds.numerics.procrustes import procrustes as procrustes
     from locmds.site.calibration import calibrate as calibrate
     from locmds.solvers.locate import locate as locate
     from locmds.study.runner import run as run
@@ -43,7 +43,7 @@ _HOMES = {
     "Status": "core.estimate",
     "Study": "study.summary",
     "embed": "mds.embedding",
-    "procrustes": "numerics.procrustes",
+    "procrustes": "mds.alignment",
     "read_matrix": "io.matrices",
     "locate": "solvers.locate",
     "read_network": "io.networks",

@@ -1,7 +1,8 @@
 """The errors that a user can act on."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -14,6 +15,17 @@ class WorkerError(RuntimeError):
     @classmethod
     def died(cls, what: str) -> "WorkerError":
         return cls(f"{what}. Memory may have run out (try fewer workers), or a solver crashed.")
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError:
+        raise InputError(
+            f'this needs the extra "{name}": in the locmds folder, run pip install ".[{name}]"'
+        ) from None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from common import row
 
 import numpy as np
 import openpyxl
-import tifffile
+import rasterio
 import trimesh
 import yaml
 from scipy.spatial.distance import pdist, squareform
@@ -260,9 +260,9 @@ def read_surface(suffix, n):
         header = f"ncols {len(heights)}\nnrows {len(heights)}\nxllcorner 0\nyllcorner 0\ncellsize 1"
         np.savetxt(name, heights, "%.3f", header=header, comments="")
     elif suffix == "tif":
-        place = [(33550, "d", 3, (1, 1, 0)), (33922, "d", 6, (0,) * 6)]
-        keys = (34735, "H", 8, (1, 1, 0, 1, 1024, 0, 1, 1))
-        tifffile.imwrite(name, heights, extratags=[*place, keys])
+        place = rasterio.Affine(1, 0, 0, 0, -1, len(heights))
+        with rasterio.open(name, "w", "GTiff", *heights.shape, 1, None, place, "float64") as file:
+            file.write(heights, 1)
     else:
         shape(round(np.log(n / 10) / np.log(4)), name)
     return partial(locmds.read_surface, name), None

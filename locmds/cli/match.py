@@ -14,7 +14,7 @@ from locmds.cli.common import INPUT, OUTPUT, announce_compiling, check_figures, 
 @click.option("--plot", type=OUTPUT, help="File for a picture of both meshes in matching colours.")
 def match(source_mesh: Path, target_mesh: Path, out: Path | None, plot: Path | None) -> None:
     """Find where each vertex of one mesh lies on another."""
-    from locmds.io.surfaces import read_mesh
+    from locmds.io.meshes import read_mesh
     from locmds.io.tables import write_table
     from locmds.matching import fit
 

@@ -12,6 +12,7 @@ from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates, Status
 from locmds.inference.sample import among, surroundings
 from locmds.models.kinds import BETWEEN_EDGES, KINDS
+from locmds.models.signal import SPEEDS
 from locmds.noise.variance import robust_factors
 from locmds.problem.build import likelihood
 from locmds.problem.problem import Problem
@@ -31,6 +32,13 @@ _FAR_BETTER, _BY_CHANCE = 3.0, 0.01
 _SPOILED = 0.7  # a mistake spoils nearly all readings, so the worst beyond this share are cut
 _SHORTEST = 0.2  # of a typical link
 _LENGTHS = {"mm": 0.001, "cm": 0.01, "ft": 0.3048, "km": 1000.0}
+_TIMES = {  # in metres
+    "seconds, of sound (--range-unit s --speed sound)": SPEEDS["sound"],
+    "milliseconds, of sound (--range-unit ms --speed sound)": SPEEDS["sound"] * 1e-3,
+    "seconds, of radio (--range-unit s --speed light)": SPEEDS["light"],
+    "nanoseconds, of radio (--range-unit ns --speed light)": SPEEDS["light"] * 1e-9,
+}
+_UNITS = {f"{unit} (--range-unit {unit})": size for unit, size in _LENGTHS.items()} | _TIMES
 _NODE_UNITS = {"feet": 0.3048, "inches": 0.0254, "centimetres": 0.01, "millimetres": 0.001}
 _CONVENTION = "the angles were in the other convention (--angles math or compass)"
 _ANGLES = "azimuth", "local_azimuth", "elevation", *BETWEEN_EDGES
@@ -46,11 +54,11 @@ class _Guess(NamedTuple):
 _GUESSES = [
     *(
         _Guess(
-            f"the ranges were in {unit} (--range-unit {unit})",
+            f"the ranges were in {unit}",
             ("range", "tdoa"),
             partial(lambda factor, _, v: v * factor, factor),
         )
-        for unit, factor in _LENGTHS.items()
+        for unit, factor in _UNITS.items()
     ),
     *(
         _Guess(f"the nodes' coordinates were in {unit}", ("range", "tdoa"), node_unit=factor)
@@ -126,7 +134,8 @@ def _misfit_if(batch: Batch, guess: _Guess) -> float:
 
 
 def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
-    """The mean miss of the kind that fits worst. A node on a station or far off misses fully.
+    """The mean miss of the kind that fits worst. A node on a station misses fully, and so does
+    one far off, unless by TDoA: a plane wave is a fair fit.
 
     A length's miss is a share of the link, but of no more than the site, since every node fits from
     far enough away. That of a TDoA or an angle is a share of their span, since tiny ones all fit.
@@ -134,7 +143,7 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
     lengths, size = problem.lengths(state)[0], problem.size[0, 0]
     anchors = batch.known[0, batch.is_anchor]
     site = np.ptp(anchors, axis=0).max() if len(anchors) > 1 else 0
-    absurd = (lengths < ON_STATION * size) | (lengths > RUNAWAY * size)
+    on_station, far = lengths < ON_STATION * size, lengths > RUNAWAY * size
     residuals, worst = np.abs(problem.residuals(state)[0]), 0.0
     for (name, readings), span in zip(batch.readings.items(), problem.layout.spans, strict=True):
         scale = np.minimum(np.maximum(lengths[span], _SHORTEST * size), site or np.inf)
@@ -143,7 +152,8 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
         if KINDS[name].model.angular:
             scale = np.minimum(np.ptp(readings.value), 1) or 1
         misses = residuals[span] / scale
-        misses = np.where(absurd[span], 1, np.minimum(misses, 1))
+        absurd = on_station[span] | (far[span] & (readings.clock is None))
+        misses = np.where(absurd, 1, np.minimum(misses, 1))
         if KINDS[name].unit != "decibels":
             worst = max(worst, np.minimum(misses, np.quantile(misses, _SPOILED)).mean())
     return float(worst)

@@ -12,12 +12,11 @@ import shapely
 
 from locmds.arrays import Array
 from locmds.core.walls import Walls
-from locmds.errors import InputError
+from locmds.errors import InputError, needs_extra
 from locmds.io.text import PathLike, naming, read_text, replacing
 from locmds.limits import check_limit
 
 SUFFIXES = (".geojson", ".json", ".wkt", ".txt", ".dxf")
-_EXTRA = 'reading DXF needs the extra "dxf": in the locmds folder, run pip install ".[dxf]"'
 _METRES_IN = {
     "metres": 1.0,
     "millimetres": 0.001,
@@ -86,7 +85,8 @@ def _geojson(text: str) -> list[Any]:
     for number, feature in enumerate(features, 1):
         try:
             if geometry := feature.get("geometry", feature):  # a feature's may be null
-                shapes.append(shapely.geometry.shape(geometry))
+                with np.errstate(invalid="ignore"):
+                    shapes.append(shapely.geometry.shape(geometry))
         except (
             shapely.errors.ShapelyError,
             AttributeError,
@@ -118,12 +118,10 @@ def _wkt(text: str) -> list[Any]:
 
 def _dxf(path: PathLike) -> tuple[list[Any], float]:
     """The lines of model space in metres, and the metres in the drawing's unit."""
-    try:
+    with needs_extra("dxf"):
         from ezdxf.filemanagement import readfile
         from ezdxf.lldxf.const import DXFError
         from ezdxf.path import make_path
-    except ImportError:
-        raise InputError(_EXTRA) from None
     try:
         drawing = readfile(path)
     except OSError as error:

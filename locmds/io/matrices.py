@@ -1,25 +1,34 @@
 """Matrix files: square, triangular, condensed, lists of pairs, and tables of features."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.errors import InputError, suggestion
-from locmds.io.sheets import Sheet, is_comment, is_gap, is_number, read_sheet
-from locmds.io.tables import Table, from_cell
+from locmds.errors import InputError, listed, suggestion
+from locmds.io.sheets import (
+    Row,
+    Sheet,
+    is_comment,
+    is_gap,
+    is_number,
+    read_sheet,
+    units_in,
+    without_totals,
+)
+from locmds.io.tables import Table, from_cell, lookalikes
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.limits import check_memory
 from locmds.mds import dissimilarities as forms
 from locmds.mds.dissimilarities import Dissimilarities
 from locmds.mds.result import Embedding
 
-Rows = list[tuple[int, list[str]]]
+Rows = list[Row]
+_WEIGHTS = ("weight", "weights", "w")
 
 
 @uncollected()
@@ -34,21 +43,66 @@ def read_matrix(path: PathLike) -> Dissimilarities:
             return forms.as_dissimilarities(np.asarray(array))
         sheet = read_sheet(path)
         head, rows = _without_titles(sheet)
-        width = max(len(row) for _, row in head)
-        if width in (3, 4) and _lists_pairs([row for _, row in head], width):
-            return _pairs(sheet, list(rows), width)
-        if len(head) == 1 or width == 1:
-            cells = [(line, cell) for line, row in rows for cell in row]
-            vector = sheet.numbers(
-                [cell for _, cell in cells], lambda k: f"{path}, line {cells[k][0]}"
-            )
-            return forms.from_square(forms.from_condensed(vector))
-        check_memory(16 * width**2, f"a matrix of {width:,} columns")
-        return _square(sheet, rows)
+        order, unused = _layout([row for _, row in without_totals(head)])
+        if order:
+            head, rows = list(_reordered(head, order)), _reordered(rows, order)
+        data = _by_form(sheet, head, rows)
+        if unused:
+            data.notes.append(f"Columns that were not used: {listed(map(repr, unused))} in {path}.")
+        data.notes.extend(lookalikes(data.labels))
+        return data
 
 
-def _without_titles(sheet: Sheet) -> tuple[Rows, Iterator[tuple[int, list[str]]]]:
-    """The first rows and all rows, without comments and the lone cells above the table."""
+def _by_form(sheet: Sheet, head: Rows, rows: Iterator[Row]) -> Dissimilarities:
+    width = max(len(row) for _, row in head)
+    if width in (3, 4) and _lists_pairs([row for _, row in without_totals(head)], width):
+        return _pairs(sheet, without_totals(list(rows)), width)
+    if len(head) == 1 or width == 1:
+        cells = [(line, cell) for line, row in rows for cell in row]
+        vector = sheet.numbers(
+            [cell for _, cell in cells], lambda k: f"{sheet.name}, line {cells[k][0]}"
+        )
+        return forms.from_square(forms.from_condensed(vector))
+    check_memory(16 * width**2, f"a matrix of {width:,} columns")
+    return _square(sheet, rows)
+
+
+def _layout(head: list[list[str]]) -> tuple[list[int], list[str]]:
+    """The order of columns that has the labels first, if they are not; and the titles of remarks.
+
+    A matrix has one column of labels, which repeat its header. A list of pairs has two.
+    """
+    header, body = head[0], head[1:]
+    if len(body) < 2 or max(map(len, body)) != len(header):
+        return [], []
+
+    def column(k: int) -> list[str]:
+        return [row[k] for row in body if k < len(row) and not is_gap(row[k])]
+
+    columns = range(len(header))
+    texts = [k for k in columns if not any(is_number(row[k]) for row in head if k < len(row))]
+    texts = [k for k in texts if column(k)]
+    titles = set(_folded(header))
+    labels = [k for k in texts if len(titles & set(_folded(column(k)))) == len(body)][:1]
+    if labels:
+        named = set(_folded(column(labels[0])))
+        texts = [k for k in texts if _folded([header[k]])[0] not in named or k in labels]
+    else:
+        labels = [k for k in texts if len(column(k)) == len(body)][:2]
+        if len(labels) < 2:
+            return [], []
+    values = [k for k in columns if k not in texts]
+    values.sort(key=lambda k: len(labels) == 2 and header[k].strip().lower() in _WEIGHTS)
+    order = labels + values
+    return [] if order == list(columns) else order, [header[k] for k in texts if k not in labels]
+
+
+def _reordered(rows: Iterable[Row], order: list[int]) -> Iterator[Row]:
+    return ((line, [row[k] if k < len(row) else "" for k in order]) for line, row in rows)
+
+
+def _without_titles(sheet: Sheet) -> tuple[Rows, Iterator[Row]]:
+    """The first rows and all rows, without comments, what is above the table, and its units."""
     head = [(line, row) for line, row in sheet.head if not is_comment(row)]
     filled = [sum(bool(cell.strip()) for cell in row) for _, row in head]
     titles = next((k for k, count in enumerate(filled) if count > 1), 0)
@@ -56,9 +110,28 @@ def _without_titles(sheet: Sheet) -> tuple[Rows, Iterator[tuple[int, list[str]]]
         raise InputError("the file holds only comments")
     if titles and filled[titles] == 2 and is_number(head[titles][1][1]):  # the tip of a triangle
         titles -= 1
-    return head[titles:], islice(
-        (item for item in sheet.rows if not is_comment(item[1])), titles, None
+    if len(head) > titles + 2 and _groups_titles(*(row for _, row in head[titles : titles + 2])):
+        titles += 1
+    skipped = {line for line, _ in head[:titles]}
+    if len(head) > titles + 2 and _gives_units(*(row for _, row in head[titles : titles + 2])):
+        skipped.add(head[titles + 1][0])
+    return [item for item in head if item[0] not in skipped], (
+        item for item in sheet.rows if item[0] not in skipped and not is_comment(item[1])
     )
+
+
+def _groups_titles(row: list[str], below: list[str]) -> bool:
+    """Whether a row only names groups of the titles below it, as merged cells do."""
+    words, titles = ([c for c in cells if not is_gap(c)] for cells in (row, below))
+    return len(words) <= len(titles) >= len(below) - 1 and (
+        not all(map(str.strip, row[1:])) and not any(map(is_number, words + titles))
+    )
+
+
+def _gives_units(header: list[str], row: list[str]) -> bool:
+    """A label may look like a unit, and a first row of gaps like a row of dashes."""
+    units, first = units_in(row), row[0].strip()
+    return bool(units and (any(units) or not first) and not (first and first in header))
 
 
 def _lists_pairs(rows: list[list[str]], width: int) -> bool:
@@ -67,8 +140,8 @@ def _lists_pairs(rows: list[list[str]], width: int) -> bool:
         or len(rows[0]) < 3
     ):
         return False
-    labels = [row[0] for row in rows[1:]]
-    if (set(rows[0][1:]) <= set(labels) and len(set(labels)) == len(labels)) or (
+    labels = [row[0].strip() for row in rows[1:]]
+    if (set(_folded(rows[0][1:])) <= set(_folded(labels)) and len(set(labels)) == len(labels)) or (
         labels and not rows[0][0].strip()
     ):
         return False
@@ -81,10 +154,15 @@ def _lists_pairs(rows: list[list[str]], width: int) -> bool:
     )
 
 
+def _folded(cells: list[str]) -> list[str]:
+    return [from_cell(cell).casefold() for cell in cells]
+
+
 def _pairs(sheet: Sheet, rows: Rows, width: int) -> Dissimilarities:
-    weighted = width == 4
+    weighted, unused = width == 4, []
     if not is_number(rows[0][1][2]) and not is_gap(rows[0][1][2]):
-        weighted = weighted and rows[0][1][-1].strip().lower() in ("weight", "weights", "w")
+        weighted = weighted and rows[0][1][-1].strip().lower() in _WEIGHTS
+        unused = [] if weighted else [title for title in rows[0][1][3:] if title.strip()]
         rows = rows[1:]
 
     def place(k: int) -> str:
@@ -98,10 +176,14 @@ def _pairs(sheet: Sheet, rows: Rows, width: int) -> Dissimilarities:
     ]
     label = cache(from_cell)
     ends = ([label(row[end]) for _, row in rows] for end in (0, 1))
-    return forms.from_pairs(list(zip(*ends, *(n.tolist() for n in numbers), strict=True)), place)
+    data = forms.from_pairs(list(zip(*ends, *(n.tolist() for n in numbers), strict=True)), place)
+    data.notes.extend(
+        f"The column '{title}' was not used; weights go under 'weight'." for title in unused
+    )
+    return data
 
 
-def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarities:
+def _square(sheet: Sheet, rows: Iterator[Row]) -> Dissimilarities:
     """Labels may be numbers, so the shape of the table decides where they are."""
     top_line, top = next(rows)
     names, lines, values = [], [], []
@@ -111,16 +193,16 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
         values.append(
             sheet.numbers(row[1:], lambda k, line=line: f"{sheet.name}, line {line}, cell {k + 2}")
         )
+    if _folded(names[-1:]) == ["total"] and _ends_in_sum([row[:1].sum() for row in values]):
+        del names[-1], lines[-1], values[-1]
+    if _folded(top[-1:]) == ["total"] and all(map(_ends_in_sum, values)):
+        top, values = top[:-1], [row[:-1] for row in values]
     count, width = 1 + len(values), max(len(top), 1 + max(map(len, values)))
     worded = any(not is_number(cell) and not is_gap(cell) for cell in top[1:])
     corner_is_value = is_number(top[0]) and (
         not float(top[0].strip().replace(",", ".")) or not any(top[1:])
     )
-    short_header = (
-        count == width
-        and len(top) == width - 1
-        and [from_cell(c) for c in top] == [from_cell(c) for c in names]
-    )
+    short_header = count == width and len(top) == width - 1 and _folded(top) == _folded(names)
     header = (
         worded
         or short_header
@@ -152,7 +234,8 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
     values, labels = [row[: len(columns)] for row in values], labels or columns
     if not columns:
         raise InputError(f"{sheet.name}, line {top_line}: the header has no labels")
-    if columns[1:] == labels[:-1] and columns[0] not in labels:  # as R prints a dist
+    shifted = _folded(columns[1:]) == _folded(labels[:-1])
+    if shifted and columns[0] not in labels:  # as R prints a dist
         columns = labels = [columns[0], *labels]
         values.insert(0, np.empty(0))
     if len(labels) != len(columns):
@@ -170,10 +253,15 @@ def _square(sheet: Sheet, rows: Iterator[tuple[int, list[str]]]) -> Dissimilarit
     return forms.from_square(square, labels, columns)
 
 
+def _ends_in_sum(values: Any) -> bool:
+    """Whether this row or column of a matrix ends in a margin, and not in a point called Total."""
+    return len(values) > 2 and bool(np.isclose(np.nansum(values[:-1]), values[-1], rtol=0.005))
+
+
 @uncollected()
 def read_features(path: PathLike) -> tuple[list[str], dict[str, Array]]:
-    """Row labels, and columns by name. The first column labels the rows if its title is empty or
-    `id`, or if it is text that never repeats."""
+    """Row labels, and columns by name. The labels are a first column without a title, the column
+    `id`, or else the first column of text that never repeats."""
     sheet = read_sheet(path)
     with naming(path):
         rows = list(_without_titles(sheet)[1])
@@ -181,7 +269,7 @@ def read_features(path: PathLike) -> tuple[list[str], dict[str, Array]]:
     if all(map(is_number, titles)):
         titles = [f"column {k + 1}" for k in range(len(titles))]
     else:
-        rows = rows[1:]
+        rows = without_totals(rows[1:])
     if rows and all(len(row) == len(titles) + 1 for _, row in rows):  # as R writes row names
         titles.insert(0, "")
     for line, row in rows:
@@ -191,10 +279,15 @@ def read_features(path: PathLike) -> tuple[list[str], dict[str, Array]]:
             )
     cells = [[row[k] if k < len(row) else "" for _, row in rows] for k in range(len(titles))]
     labels = [str(k + 1) for k in range(len(rows))]
-    if titles[0].lower() in ("", "id") or (
-        len(set(cells[0])) == len(rows) and not any(map(is_number, cells[0]))
-    ):
-        labels, titles, cells = [from_cell(cell) for cell in cells[0]], titles[1:], cells[1:]
+    named = [k for k, title in enumerate(titles) if title.lower() == "id" or not (title or k)]
+    distinct = [
+        k
+        for k, column in enumerate(cells)
+        if len(set(column)) == len(rows) and not any(map(is_number, column))
+    ]
+    for k in (named + distinct)[:1]:
+        labels = [from_cell(cell) for cell in cells.pop(k)]
+        del titles[k]
     columns: dict[str, Array] = {}
     for title, column in zip(titles, cells, strict=True):
         given = [cell for cell in column if not is_gap(cell)]
@@ -232,6 +325,7 @@ def read_points(path: PathLike, labels: list[Any], every: bool = False) -> dict[
     """Coordinates by label, from a file as `embed` writes it."""
     table, known = Table(path, ("id",)), {str(label): label for label in labels}
     axes = [name for name in table.names if re.fullmatch(r"[xyz]|x\d+", name)] or ["x"]
+    axes.sort(key=lambda name: (len(name), name))
     if axes[0] not in table:
         raise InputError(f"{table.place()}: the header has no column x")
     ids, points = table.texts("id"), np.column_stack([table.numbers(axis) for axis in axes])

@@ -22,7 +22,7 @@ from locmds.io.places import (
 )
 from locmds.io.readings import READING_COLUMNS, Notation, long_readings, wide_readings, wide_titles
 from locmds.io.surfaces import read_surface
-from locmds.io.tables import Table
+from locmds.io.tables import Table, lookalikes
 from locmds.io.text import PathLike, naming, uncollected
 from locmds.io.units import ANGLES, speed_of
 from locmds.models.kinds import BETWEEN_EDGES
@@ -112,7 +112,7 @@ def read_network(
         at = np.array(list((options | read).get("anchors", {}).values()))
         options["walls"] = read_walls(options["walls"], at if at.size else None)
     network = Network(**options | read)
-    network.notes += notes
+    network.notes += notes + lookalikes(network.ids)
     if calibration:
         read_corrections(calibration).apply(network)
     return network

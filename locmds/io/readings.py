@@ -10,7 +10,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.errors import InputError
-from locmds.io.tables import Table, from_cell
+from locmds.io.tables import Table, from_cell, plain_title
 from locmds.io.units import ANGLES, DECIBELS, LENGTHS, TIMES
 from locmds.models.kinds import BETWEEN_EDGES, KINDS, REFERENCES
 
@@ -185,7 +185,7 @@ def wide_titles(ids: list[str]) -> dict[str, tuple[str, str]]:
         for kind, words in _WORDS.items():
             for word in words:
                 for title in (f"{node} {word}", f"{word} {node}"):
-                    meanings[re.sub(r"[ -]+", "_", title.strip().lower())] = node, kind
+                    meanings[re.sub(r"[ -]+", "_", plain_title(title))] = node, kind
     return meanings
 
 

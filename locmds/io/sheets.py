@@ -68,15 +68,15 @@ class Sheet:
 def read_sheet(path: PathLike) -> Sheet:
     """Text with any common separator, or the first visible sheet of an .xlsx workbook."""
     read = _workbook_rows if Path(path).suffix.lower() == ".xlsx" else _text_rows
-    numbered, separator = read(path)
+    name, numbered, separator = read(path)
     rows = ((line, row) for line, row in numbered if any(map(str.strip, row)))
     head = list(islice(rows, 100))
     if not head:
         raise InputError(f"{path}: the file is empty")
-    return Sheet(str(path), head, chain(head, rows), separator)
+    return Sheet(name, head, chain(head, rows), separator)
 
 
-def _text_rows(path: PathLike) -> tuple[Iterable[Row], str]:
+def _text_rows(path: PathLike) -> tuple[str, Iterable[Row], str]:
     from clevercsv import Detector
 
     lines = io.StringIO(read_text(path, "bytes of table"), newline=None).readlines()
@@ -99,27 +99,29 @@ def _text_rows(path: PathLike) -> tuple[Iterable[Row], str]:
                 f"{path}, line {reader.line_num}: {error}; is a quote left open?"
             ) from None
 
-    return rows(), separator
+    return str(path), rows(), separator
 
 
-def _workbook_rows(path: PathLike) -> tuple[Iterable[Row], str]:
+def _workbook_rows(path: PathLike) -> tuple[str, Iterable[Row], str]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
         check_limit("bytes of table", Path(path).stat().st_size, path)
         with CalamineWorkbook.from_path(path) as book:
-            shown = (
-                book.get_sheet_by_name(about.name, load_merged_cells=False)
+            shown = [
+                about.name
                 for about in book.sheets_metadata
                 if (about.typ, about.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-            )
-            sheet = next((sheet for sheet in shown if sheet.height), None)
+            ]
+            sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in shown)
+            sheet = next((sheet for sheet in sheets if sheet.height), None)
             if sheet is None:
                 raise InputError(f"{path}: every visible sheet of the workbook is empty")
             cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            name = f"{path}" + f" (only its sheet '{sheet.name}' is read)" * (len(shown) > 1)
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot read the workbook: {error}") from None
-    return enumerate((list(map(_as_shown, row)) for row in cells), 1), "\t"
+    return name, enumerate((list(map(_as_shown, row)) for row in cells), 1), "\t"
 
 
 def _as_shown(cell: Any) -> str:

@@ -49,7 +49,7 @@ class Table:
         The header is the first row with the `required` names, and with some of `header_has`.
         """
         self.sheet = sheet = read_sheet(path)
-        theirs = {their.strip().lower(): our for our, their in (renames or {}).items()}
+        theirs = {plain_title(their): our for our, their in (renames or {}).items()}
         candidates = [[_name_and_unit(cell, theirs) for cell in row] for _, row in sheet.head]
         for alias, name in (aliases or {}).items():
             for titles in candidates:
@@ -187,8 +187,24 @@ class Table:
         return [f"{listed(titles[:20], len(titles))} in {self.sheet.name}"] if titles else []
 
 
+def plain_title(title: str) -> str:
+    return unicodedata.normalize("NFKC", title).strip().lower()
+
+
+def lookalikes(ids: Iterable[Any]) -> list[str]:
+    """A finding on ids that may be one id typed in two ways, such as A1 and a1, or 7 and 7.0."""
+    first: dict[str, str] = {}
+    pairs = []
+    for name in map(str, ids):
+        if (
+            other := first.setdefault(plain_title(name).removesuffix(".0").rstrip("."), name)
+        ) != name:
+            pairs.append(f"'{other}' and '{name}'")
+    return [f"These ids look alike, but were taken as different: {listed(pairs)}."] * bool(pairs)
+
+
 def _name_and_unit(title: str, theirs: Mapping[str, str]) -> tuple[str, str | None]:
-    title = title.strip().lstrip("#").strip().lower()
+    title = plain_title(title.strip().lstrip("#"))
     match = _UNIT.fullmatch(title) if len(title) < 100 else None
     name, unit = (match[1], match[2] or match[3]) if match else (title, None)
     if title in theirs or name in theirs:

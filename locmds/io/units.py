@@ -7,6 +7,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.errors import InputError
+from locmds.models.signal import SPEEDS
 
 LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
 TIMES = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -21,7 +22,6 @@ ANGLES = {
     "arcsec": math.pi / 180 / 3600,
 }
 DECIBELS = {"dbm": 1.0, "db": 1.0}
-SPEEDS = {"light": 299_792_458.0, "sound": 343.0}
 # "grad" is left out: it is a gon in English, and a degree in German.
 _SPELLINGS = {
     **{unit: unit for unit in (*LENGTHS, *TIMES, *ANGLES, *DECIBELS)},

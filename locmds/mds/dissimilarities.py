@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array, as_floats, kernel
 from locmds.errors import InputError
 from locmds.limits import check_memory
 
@@ -72,10 +72,10 @@ def _floats(data: Any, rows: Sequence[Any] = (), columns: Sequence[Any] = ()) ->
         check_memory(
             data.size * (4 if data.dtype == np.float32 else 8), f"a matrix of shape {data.shape}"
         )
-    if np.ma.isMaskedArray(data):
-        data = np.ma.filled(data.astype(float), np.nan)
+    if getattr(data, "dtype", None) == np.float32:
+        return np.asarray(np.ma.filled(data, np.nan))
     try:
-        return np.asarray(data, np.float32 if getattr(data, "dtype", None) == np.float32 else float)
+        return as_floats(data)
     except (TypeError, ValueError):
         for (i, j), cell in np.ndenumerate(
             np.array(data, dtype=object, ndmin=2).reshape(len(data), -1)
@@ -161,14 +161,17 @@ def from_square(
             else f"{len(labels)} labels for {len(matrix)} rows"
         )
     if columns is not None and list(map(str, columns)) != list(map(str, labels)):
-        where = {str(label): k for k, label in enumerate(columns)}
+        # Letter case matters only where it tells two labels apart.
+        folded = len({str(label).casefold() for label in labels}) == len(labels)
+        names = [str(label).casefold() if folded else str(label) for label in [*labels, *columns]]
+        where = {name: k for k, name in enumerate(names[len(labels) :])}
         for k, label in enumerate(labels):
-            if str(label) not in where:
+            if names[k] not in where:
                 raise InputError(
                     f"row {k + 1} is labelled '{label}', but no column is; column {k + 1} is "
                     f"'{columns[k]}'"
                 )
-        matrix = matrix[:, [where[str(label)] for label in labels]]
+        matrix = matrix[:, [where[name] for name in names[: len(labels)]]]
 
     notes: list[str] = []
     given = matrix

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array
+from locmds.arrays import Array, as_floats
 from locmds.errors import InputError, listed, suggestion
 from locmds.limits import check_memory
 from locmds.mds.classical import cailliez_constant, lingoes_constant
@@ -105,7 +105,8 @@ def _side_by_side(fit: Fitting, pinned: Array, start: Array | None, groups: Arra
         if len(chosen) > 1:
             cells = np.ix_(chosen, chosen)
             weights = None if data.weights is None else data.weights[cells]
-            alone = replace(fit, data=from_square(data.matrix[cells], weights=weights))
+            part = replace(from_square(data.matrix[cells], weights=weights), notes=data.notes)
+            alone = replace(fit, data=part)
             positions[chosen] = alone.solve(
                 pinned[chosen], None if start is None else start[chosen]
             )[0]
@@ -185,7 +186,7 @@ def _transform(values: Array, power: float, correction: str | None, constant: fl
 def _weights(weights: Any, data: Dissimilarities) -> Array:
     try:
         if isinstance(weights, np.ndarray) and weights.ndim == 2:
-            weights = np.where(np.eye(*weights.shape) > 0, 0, weights)
+            weights = np.where(np.eye(*weights.shape) > 0, 0, np.ma.filled(weights, 0))
         given = as_dissimilarities(weights)
     except InputError as error:
         raise InputError(f"weights: {error}") from None
@@ -206,14 +207,14 @@ def _pins(pinned: Mapping[Any, ArrayLike], labels: list[Any], dim: int) -> Array
     for label, point in pinned.items():
         if label not in labels:
             raise InputError(f"the pinned point '{label}' is not in the matrix")
-        if np.shape(point) != (dim,) or not np.isfinite(point).all():
+        if np.shape(point) != (dim,) or not np.isfinite(as_floats(point)).all():
             raise InputError(f"the pinned point '{label}' needs {dim} finite coordinates")
         fixed[labels.index(label)] = point
     return fixed
 
 
 def _start(start: ArrayLike, pinned: Array) -> Array:
-    first = np.asarray(start, float)
+    first = as_floats(start)
     if (
         first.shape != pinned.shape
         or not np.isfinite(first).all()

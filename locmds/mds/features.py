@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from locmds.arrays import Array
+from locmds.arrays import Array, as_floats
 from locmds.errors import InputError
 from locmds.limits import check_memory
 from locmds.mds.dissimilarities import Dissimilarities, from_square
@@ -38,9 +38,10 @@ def columns_of(table: Any) -> dict[Any, Array]:
     for name, column in table.items():
         column = column.to_numpy(object, na_value=None) if hasattr(column, "to_numpy") else column
         try:
-            columns[name] = np.asarray(column, float)
+            columns[name] = as_floats(column)
         except (TypeError, ValueError):
-            columns[name] = np.array(["" if c is None or c != c else str(c) for c in column])
+            cells = np.ma.asarray(column, object).tolist()
+            columns[name] = np.array(["" if c is None or c != c else str(c) for c in cells])
     return columns
 
 

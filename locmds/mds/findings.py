@@ -7,9 +7,10 @@ import numpy as np
 
 from locmds.arrays import Array, kernel
 from locmds.errors import listed
-from locmds.mds.classical import lowest_eigenvalue
+from locmds.mds.classical import lowest_eigenvalue, principal_coordinates
 
-_TRIANGLE_POINTS = 500  # beyond this many, triples are checked on an even sample
+_SAMPLE = 500  # points: beyond this many, checks use an even sample
+_FAIR = 0.1  # the stress that Kruskal calls fair
 
 
 def findings(embedding: Any, filled: Array) -> list[str]:
@@ -61,6 +62,11 @@ def _dimensions(embedding: Any, filled: Array) -> Iterator[str]:
         yield f"{dim} dimensions fit the known distances."
     elif not whole and len(real) == len(values):
         yield f"The data need {needed} dimensions or more."
+    elif (stress := _stress_in(needed, embedding, filled)) > _FAIR:
+        yield (
+            f"The noise hides how many dimensions the data need: {needed} would hold what stands "
+            f"out from it, but with a stress of about {stress:.2g}."
+        )
     else:
         count = "One dimension is" if needed == 1 else f"{needed} dimensions are"
         yield f"{count} enough: that holds 99 % of the variance that stands out from the noise."
@@ -68,8 +74,27 @@ def _dimensions(embedding: Any, filled: Array) -> Iterator[str]:
         yield f"Axis {empty.argmax() + 1} has no positive eigenvalue, so its coordinates are 0."
 
 
+def _stress_in(dim: int, embedding: Any, filled: Array) -> float:
+    """Of the known distances, in a classical map that is scaled to fit them."""
+    from scipy.spatial.distance import pdist
+
+    if dim >= embedding.positions.shape[1] and embedding.stress <= _FAIR:
+        return float(embedding.stress)
+    chosen = _sample(len(filled))
+    points = np.flatnonzero(embedding.groups == np.bincount(embedding.groups).argmax())[chosen]
+    given = embedding.data.matrix[np.ix_(points, points)][np.triu_indices(len(points), 1)]
+    drawn = pdist(principal_coordinates(filled[np.ix_(chosen, chosen)][None], dim)[0][0])
+    given, drawn = given[known := np.isfinite(given)], drawn[known]
+    explained = (given @ drawn) ** 2 / ((given @ given) * (drawn @ drawn) or 1)
+    return float(np.sqrt(max(1 - explained, 0)))
+
+
+def _sample(count: int) -> Array:
+    return np.unique(np.linspace(0, count - 1, _SAMPLE).round().astype(int))
+
+
 def _triangles(matrix: Array, labels: list[Any]) -> Iterator[str]:
-    chosen = np.unique(np.linspace(0, len(matrix) - 1, _TRIANGLE_POINTS).round().astype(int))
+    chosen = _sample(len(matrix))
     sample = np.tril(matrix[np.ix_(chosen, chosen)], -1).astype(float)
     sample += sample.T
     broken = _count_shortcuts(sample)

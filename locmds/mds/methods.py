@@ -10,7 +10,7 @@ from locmds.mds.classical import principal_coordinates
 from locmds.mds.complete import Complete
 from locmds.mds.dissimilarities import Dissimilarities
 from locmds.mds.iterate import Schedule, best_of, classical_start
-from locmds.mds.nonmetric import Ordinal, Ties
+from locmds.mds.nonmetric import Ordinal, Ties, collapsed
 from locmds.mds.pairs import Pairs
 from locmds.mds.result import Embedding
 from locmds.mds.smacof import smacof
@@ -18,6 +18,10 @@ from locmds.mds.spherical import Spherical
 from locmds.numerics.graphs import fill_by_shortest_paths
 
 _FIRST = np.zeros(1, np.int64)
+_COLLAPSED = (
+    "The order of the values alone lets points collapse onto each other, as it does with clusters "
+    "far apart or with distances only between two sets. This is the metric map instead."
+)
 
 
 @dataclass(frozen=True)
@@ -67,10 +71,14 @@ class Fitting:
         if self.method == "smacof":
             positions, steps = best_of(self._metric, start, free, self.schedule)
         else:
-            if own_frame:  # metric steps cost a tenth as much, and lead the same way
-                start = smacof(self._metric, start[None], free, 1e-5, 100)[0][0]
+            # Metric steps cost a tenth as much, and lead the same way.
+            metric = smacof(self._metric, start[None], free, 1e-5, 100)[0][0]
+            start = metric if own_frame else start
             order = Ordinal(self._order.pairs, self.ties, True) if self.rank_images else self._order
             positions, steps = best_of(order, start, free, self.schedule)
+            if collapsed(positions, metric):
+                positions, steps = best_of(self._metric, metric, free, self.schedule)
+                self.data.notes.extend({_COLLAPSED} - set(self.data.notes))
             if free.all():
                 squares = order.pairs.distances(positions[None])[0] ** 2
                 positions *= np.sqrt(order.total / (order.pairs.weight[0] @ squares))

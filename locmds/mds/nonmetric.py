@@ -10,6 +10,8 @@ from locmds.arrays import Array
 from locmds.mds.pairs import Pairs
 
 Ties = Literal["weak", "strong"]
+# Stress pushes points apart, so in a sound map hardly any is this much nearer to its neighbour.
+_ON_ONE_SPOT, _TOO_MANY = 0.02, 0.2
 
 
 class Ordinal:
@@ -90,6 +92,20 @@ class Ordinal:
         return fitted - lift if count > 1 else fitted, None if pull is None else pull.reshape(
             count, m
         )
+
+
+def collapsed(positions: Array, metric: Array) -> bool:
+    """Whether the map is degenerate: many points share a spot, though the metric map parts them."""
+    from scipy.spatial import KDTree
+
+    def room(points: Array) -> Array:
+        """The distance to each point's nearest neighbour, as a share of the map's size."""
+        size = np.sqrt(points.var(axis=0).sum()) or 1
+        return np.asarray(KDTree(points).query(points, [2])[0][:, 0] / size)
+
+    left, usual = room(positions), room(metric)
+    crushed = np.count_nonzero((left < _ON_ONE_SPOT * usual) & (usual > 1e-6))  # twins may meet
+    return bool(crushed > max(2, _TOO_MANY * len(positions)))
 
 
 def _monotone(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array
+from locmds.arrays import Array, as_floats
 from locmds.errors import InputError
 from locmds.limits import check_memory
 from locmds.mds.classical import inner_products, principal_coordinates
@@ -113,7 +113,7 @@ class Embedding:
             raise InputError(
                 "new points cannot be placed on a sphere; locate them with it as their surface"
             )
-        given, (n, dim) = np.asarray(dissimilarities, float), self.positions.shape
+        given, (n, dim) = as_floats(dissimilarities), self.positions.shape
         rows = np.atleast_2d(given)
         if rows.ndim != 2 or rows.shape[1] != n:
             raise InputError(f"a new point needs {n} dissimilarities, not shape {given.shape}")

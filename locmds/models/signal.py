@@ -1,4 +1,4 @@
-"""The log-distance model of signal strength: rss = p0 - 10 exponent log10(d / 1 m)."""
+"""How a signal travels: its speed, and its strength, rss = p0 - 10 exponent log10(d / 1 m)."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 USUAL_EXPONENT = 2.5
+SPEEDS = {"light": 299_792_458.0, "sound": 343.0}  # metres a second
 
 
 @dataclass(frozen=True)

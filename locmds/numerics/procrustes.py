@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array
-from locmds.errors import InputError
+from locmds.arrays import Array, as_floats
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Alignment:
     translation: Array
 
     def apply(self, points: ArrayLike) -> Array:
-        moved: Array = np.asarray(points, float) @ (self.scale[..., None, None] * self.rotation)
+        moved: Array = as_floats(points) @ (self.scale[..., None, None] * self.rotation)
         moved += self.translation[..., None, :]
         return moved
 
@@ -28,13 +27,9 @@ def procrustes(
 ) -> Alignment:
     """The least-squares alignment of `source` (..., n, d) onto `target`.
 
-    A point with a NaN in either set takes no part in the fit.
+    A point with a NaN in either set takes no part in the fit. With none left, nothing moves.
     """
     source, target = np.asarray(source, float), np.asarray(target, float)
-    if source.shape != target.shape or source.ndim < 2:
-        raise InputError(
-            f"source and target need one shape (n, d), not {source.shape} and {target.shape}"
-        )
     used = np.isfinite((source + target) @ np.ones((source.shape[-1], 1)))
     if not used.all():
         source, target = np.where(used, source, 0), np.where(used, target, 0)

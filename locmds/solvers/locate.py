@@ -11,6 +11,7 @@ from locmds.core.estimate import Estimate, Estimates, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.inference.devices import device_table
+from locmds.inference.far_sources import far_sources
 from locmds.inference.findings import findings, fitted_noise, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.residuals import Residuals, residual_table
@@ -85,7 +86,8 @@ def _solve(network: Network, method: Solver) -> Estimate:
         noise=fitted_noise(found.solution),
         faults=() if mistaken else found.faults,
     )
-    return replace(estimate, findings=findings(conversion, estimate, found.converged[0]) + mistakes)
+    notes = mistakes or list(far_sources(batch, estimate))
+    return replace(estimate, findings=findings(conversion, estimate, found.converged[0]) + notes)
 
 
 def _as_mended(batch: Batch, found: Estimates) -> Batch:

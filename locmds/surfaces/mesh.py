@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array
+from locmds.arrays import Array, as_floats
 from locmds.errors import InputError
 from locmds.limits import LARGEST_NUMBER, check_limit
 from locmds.numerics.graphs import groups_of
@@ -210,7 +210,7 @@ class Mesh(Surface):
 
 
 def _repaired(vertices: ArrayLike, faces: ArrayLike) -> tuple[Array, Array, Array, Array]:
-    points, given = np.asarray(vertices, float), np.asarray(faces).astype(np.int64)
+    points, given = as_floats(vertices), np.asarray(faces).astype(np.int64)
     if points.shape[1:] != (3,) or given.shape[1:] != (3,) or not len(given):
         raise InputError(
             f"a mesh needs vertices (v, 3) and faces (f, 3), not {points.shape} and {given.shape}"

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array
+from locmds.arrays import Array, as_floats
 from locmds.errors import InputError
 from locmds.limits import check_limit
 from locmds.surfaces.base import Geodesics, Surface, grid_faces
@@ -22,7 +22,7 @@ class Terrain(Surface):
     level = True
 
     def __init__(self, heights: ArrayLike, cell: ArrayLike, origin: ArrayLike = (0, 0)) -> None:
-        self.heights = np.ma.filled(np.ma.asarray(heights).astype(float), np.nan)
+        self.heights = as_floats(heights).copy()
         self.cell, self.origin = np.broadcast_to(cell, 2).astype(float), np.asarray(origin, float)
         if self.heights.ndim != 2 or min(self.heights.shape) < 2:
             raise InputError(

@@ -211,3 +211,29 @@ def test_data_frames_masks_and_named_surfaces_in_python():
         locmds.Network(**on, surface="hills.tif")
     with pytest.raises(locmds.InputError, match="read_network"):
         locmds.locate("m.csv")
+
+
+MAST = "id,x,y,z\nr3,17,9,14\nr4,17,9,3\nr5,0,0,15\nr6,0,0,4\nr7,1,19,14\nr8,1,19,3\n"
+
+
+def song(unit):
+    """A plane wave of sound from 114 degrees round and 80 up."""
+    at = np.array([line.split(",")[1:] for line in MAST.splitlines()[1:]], float)
+    turn, up = np.radians([114, 80])
+    toward = np.cos(up) * np.cos(turn), np.cos(up) * np.sin(turn), np.sin(up)
+    delays = (at[0] - at) @ toward / 343
+    return f"from,to,ref,tdoa{unit}\n" + "".join(
+        f"bird,r{k},r3,{delay}\n" for k, delay in enumerate(delays, 3)
+    )
+
+
+def test_a_far_source_has_a_direction_and_no_distance(cli):
+    result = cli(f"{LOCATE} --speed sound --tdoa-sigma 0.1", 1, m_csv=song(" (s)"), n_csv=MAST)
+    assert "lies 114 degrees counter-clockwise from +x, and 80 degrees up" in result.stderr
+    assert "would fit" not in result.stderr
+
+
+def test_seconds_without_a_unit_are_recognised(cli):
+    result = cli(LOCATE, m_csv=song(""), n_csv=MAST)
+    assert result.rows[-1]["status"] == "inconsistent"
+    assert "if the ranges were in seconds, of sound" in result.stderr

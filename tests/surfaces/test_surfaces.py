@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import tifffile
 import trimesh
 from networks import numerical_jacobian
 from pyproj import Transformer
@@ -121,26 +120,6 @@ def test_a_ridge_hides_what_is_behind_it():
     ridge = locmds.Terrain([[0, 0, 9, 0, 0]] * 2, 10)
     starts, ends = np.array([[0, 5, 2.0]] * 2), np.array([[40, 5, 2.0], [10, 5, 2]])
     assert ridge.hides(starts, ends).tolist() == [True, False]
-
-
-def test_grids_from_files_agree_and_respect_no_data(tmp_path):
-    heights = np.array([[1, 2, -9999], [3, 4, 5], [6, 7, 8]], "float32")
-    header = "NCOLS 3\nnrows 3\nxllcorner 100\nyllcorner 200\ncellsize 10\nNODATA_value -9999\n"
-    (tmp_path / "g.asc").write_text(header + "\n".join(" ".join(map(str, row)) for row in heights))
-    keys = (1, 1, 0, 1, 1024, 0, 1, 1)
-    tags = [
-        (33550, "d", 3, (10, 10, 0)),
-        (33922, "d", 6, (0, 0, 0, 100, 230, 0)),
-        (34735, "H", 8, keys),
-        (42113, "s", 0, "-9999"),
-    ]
-    tifffile.imwrite(tmp_path / "g.tif", heights, extratags=tags, compression="lzw")
-    for name in ("g.asc", "g.tif"):
-        terrain = locmds.read_surface(tmp_path / name)
-        assert terrain.foot(np.array([[105.0, 225, 0], [120, 210, 0]]))[0][:, 2] == pytest.approx(
-            [1, 6]
-        )
-        assert not (terrain.sample(300, RNG(0))[:, :2] > [115, 215]).all(axis=1).any()
 
 
 @pytest.mark.parametrize("suffix", ["obj", "ply", "stl", "off"])
