@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from locmds import smds as smds
     from locmds.core.estimate import Estimate as Estimate
     from locmds.core.estimate import Status as Status
     from locmds.core.network import Network as Network
@@ -64,10 +65,12 @@ _HOMES = {
     "Tracker": "device.tracker",
     "calibrate": "site.calibration",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "smds"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "smds":
+        return import_module("locmds.smds")
     if name not in _HOMES:
         raise AttributeError(f"module 'locmds' has no attribute '{name}'")
     globals()[name] = getattr(import_module(f"locmds.{_HOMES[name]}"), name)

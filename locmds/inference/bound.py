@@ -1,18 +1,13 @@
 """The Cramér-Rao bound of a whole network, with unknown headings as nuisance terms."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.models.noise import depends_on_distance
-from locmds.problem.build import likelihood, noise_laws, state_of
+from locmds.problem.fisher import fisher_problem
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
 from locmds.problem.problem import Problem
 from locmds.problem.spread import solve, spread
-
-_COINCIDENT = 1e-9  # metres: keeps the information of a law that grows with distance finite
 
 
 def cramer_rao(batch: Batch, positions: Array, heading: Array, scored: Array) -> Array:
@@ -20,24 +15,13 @@ def cramer_rao(batch: Batch, positions: Array, heading: Array, scored: Array) ->
 
     Without anchors it bounds the error that is left after a rigid fit on the `scored` nodes.
     """
-    problem = likelihood(batch)
-    state = state_of(problem, batch, positions, heading)
-    problem = _with_information(problem, batch, state)
+    problem, state = fisher_problem(batch, positions, heading)
     if batch.is_anchor.any():
         bound = spread(problem, state).covariance
     else:
         bound = _after_rigid_fit(problem, state, scored, Freedom.of(batch))
     exact = all(r.noise and not np.any(r.noise.sigma) for r in batch.readings.values())
     return np.zeros_like(bound) if exact and not np.any(batch.anchor_sigma) else bound
-
-
-def _with_information(problem: Problem, batch: Batch, state: Array) -> Problem:
-    """The problem with each reading weighed by its Fisher information at this state."""
-    weight = (problem.weight > 0).astype(float)
-    for law, span in zip(noise_laws(batch).values(), problem.layout.spans, strict=True):
-        value = problem.predicted(state)[:, span] if depends_on_distance(law) else np.empty(0)
-        weight[:, span] *= law.information(np.maximum(value, _COINCIDENT))
-    return replace(problem, weight=weight)
 
 
 def _after_rigid_fit(problem: Problem, state: Array, scored: Array, freedom: Freedom) -> Array:

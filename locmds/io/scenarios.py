@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from locmds.errors import InputError, suggestion
 from locmds.io.text import PathLike
 from locmds.io.yaml_file import Document, KeyPath, read_yaml
 from locmds.limits import check_limit
+from locmds.own_code import load
 from locmds.simulation.checks import conflicts, site_conflicts
 from locmds.simulation.scenario import Scenario
+from locmds.simulation.scene import range_law
 from locmds.solvers.base import Solver
 from locmds.solvers.registry import make_solver
 from locmds.surfaces.base import Surface
@@ -74,6 +77,8 @@ def read_site(
         scenario, place = _validated(document, {}, folder, {})
     except InputError:  # a swept key may be left out
         scenario, place = _validated(document, dict.fromkeys(sweep, 0), folder, {})
+    if scenario.measurements.edge_angles:
+        raise InputError(f"{place(('measurements', 'edge_angles'))}: a plan cannot use edge_angles")
     if not scenario.region.surface:
         for path, cause in site_conflicts(scenario):
             raise InputError(f"{place(path)}: {cause}")
@@ -157,7 +162,33 @@ def _validated(
             raise InputError(f"{place(('region', 'walls'))}: {error}") from None
         region = scenario.region.model_copy(update={"walls": files[name]})
         scenario = scenario.model_copy(update={"region": region})
+    for section in ("measurements", "assume"):
+        try:
+            scenario = _with_own_law(scenario, section, folder)
+        except InputError as error:
+            raise InputError(f"{place((section, 'range', 'law'))}: {error}") from error.__cause__
     return scenario, place
+
+
+def _with_own_law(scenario: Scenario, section: str, folder: Path) -> Scenario:
+    """With a user's law of ranges in place of its name, once it has passed a trial."""
+    spec = getattr(scenario, section).range
+    law = getattr(spec, "law", "")
+    if not callable(law) and ":" not in law:
+        return scenario
+    spec = spec.model_copy(update={"law": load(law, folder, "noise law")})
+    own, distances = range_law(spec), np.array([[1.0, 2.0, 3.0]])
+    try:
+        readings = own.sample(distances, np.random.default_rng(0))
+        if spec.sigma:
+            own.score(readings, distances) / own.information(distances)
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(
+            f"{type(error).__name__}: {error}. A law is a function (distances, sigma, rng), or a "
+            "class of sigma with sample, score and information."
+        ) from error
+    ranging = getattr(scenario, section).model_copy(update={"range": spec})
+    return scenario.model_copy(update={section: ranging})
 
 
 def _swept(document: Document, choice: dict[str, int]) -> dict[str, Any]:

@@ -4,12 +4,14 @@
 to it, and the information is the variance of the score.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.errors import InputError
 
 SHORTEST_LINK = 0.05  # of a typical one: a law that grows with distance is not taken below it
 
@@ -103,6 +105,39 @@ class Gamma:
 
 
 @dataclass(frozen=True)
+class OwnLaw:
+    """A user's law of ranges. A class is called with sigma, and has the methods of a law. A
+    function draws readings from (distances, sigma, rng), and is taken for Gaussian otherwise."""
+
+    sigma: float
+    code: Callable[..., Any]
+
+    @property
+    def has_likelihood(self) -> bool:
+        return isinstance(self.code, type)
+
+    def _law(self) -> Any:
+        return self.code(self.sigma) if self.has_likelihood else Gaussian(self.sigma)
+
+    def sample(self, value: Array, rng: np.random.Generator) -> Array:
+        if self.has_likelihood:
+            drawn = self._law().sample(value.copy(), rng)
+        else:
+            drawn = self.code(value.copy(), self.sigma, rng)
+        if np.shape(drawn) != value.shape:
+            raise InputError(
+                f"the noise law gave shape {np.shape(drawn)} for distances of shape {value.shape}"
+            )
+        return np.asarray(drawn, float)
+
+    def score(self, reading: Array, value: Array) -> Any:
+        return self._law().score(reading, value)
+
+    def information(self, value: Array) -> Any:
+        return self._law().information(value) * np.ones_like(value)
+
+
+@dataclass(frozen=True)
 class VonMises:
     """An angle with von Mises (Tikhonov) noise of concentration 1 / sigma²."""
 
@@ -135,4 +170,14 @@ class VonMises:
 
 def depends_on_distance(law: NoiseLaw | None) -> bool:
     """Whether a fit under this law must weigh its readings anew as the positions move."""
+    if isinstance(law, OwnLaw):
+        return law.has_likelihood and law.sigma > 0
     return isinstance(law, Proportional | LogNormal | Gamma) and law.sigma > 0
+
+
+def variance(law: NoiseLaw, value: Array) -> Array:
+    """About that of a reading of this value, which is what least squares should weigh it by. Short
+    Gamma readings hold far more information than that, but only in their likelihood."""
+    if isinstance(law, Gamma) or not depends_on_distance(law):
+        return np.asarray(law.sigma**2 * np.ones_like(value))
+    return np.asarray(1 / law.information(value))

@@ -53,6 +53,47 @@ def groups_of(links: Array, member: Array) -> Array:
     return labels
 
 
+@kernel
+def join(links: Array, values: Array, member: Array, group: Array, count: int) -> int:
+    """Merge the `count` groups of the members along the links whose value is not NaN, and return
+    how many are left. `group` (n,) names each by its first member, and is updated."""
+    for row in range(len(links)):
+        if count <= 1:
+            break
+        if values[row] == values[row] and member[links[row, 0]] and member[links[row, 1]]:
+            first, second = _root(group, links[row, 0]), _root(group, links[row, 1])
+            group[max(first, second)] = min(first, second)
+            count -= first != second
+    for node in range(len(group)):
+        group[node] = _root(group, node)
+    return count
+
+
+@kernel
+def spanning_trees(links: Array, usable: Array, is_root: Array) -> Array:
+    """Those of the usable links (trials, m) that make breadth-first trees from the roots, and then
+    from the first node of each group without one. With all pairs that is a star."""
+    kept, hops = np.zeros_like(usable), np.empty(len(is_root), np.int64)
+    for trial in range(len(usable)):
+        for node in range(len(hops)):
+            hops[node] = 0 if is_root[node] else -1
+        level = seed = 0
+        while seed < len(links):
+            grew = False
+            for link in range(len(links)):
+                for end in range(2 if usable[trial, link] else 0):
+                    if hops[links[link, end]] == level and hops[links[link, 1 - end]] < 0:
+                        hops[links[link, 1 - end]] = level + 1
+                        kept[trial, link] = grew = True
+            level += 1
+            while not grew and seed < len(links):
+                if usable[trial, seed] and hops[links[seed, 0]] < 0:
+                    hops[links[seed, 0]], grew = level, True
+                else:
+                    seed += 1
+    return kept
+
+
 def grouped(labels: Array, count: int) -> tuple[Array, Array]:
     """Where each label's list starts, and the lists: the indices at which it occurs."""
     starts = np.append(0, np.bincount(labels, minlength=count).cumsum())

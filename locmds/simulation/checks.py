@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from locmds.limits import LIMITS
+from locmds.models.kinds import BETWEEN_EDGES
 from locmds.simulation.deployment import Site, on_surface
 from locmds.simulation.scenario import Scenario
 from locmds.simulation.walls import footprint
@@ -71,10 +72,25 @@ def conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
         yield ("assume", "region"), "this needs anchors, and a box or a polygon"
     if scenario.assume.walls and not scenario.anchors.size:
         yield ("assume", "walls"), "this needs anchors, which tie the network to the floor plan"
-    for kind in ("range", "aoa", "rss", "tdoa"):
+    for kind in ("range", "aoa", "edge_angles", "rss", "tdoa"):
         if getattr(scenario.assume, kind) and not getattr(measured, kind):
             yield ("assume", kind), f"assume.{kind} describes readings that are not measured"
-    if (readings := _expected_links(scenario) * len(scenario.kinds)) > LIMITS["readings"]:
+    if scenario.links.between == "anchors_and_sources" and not scenario.anchors.size:
+        yield ("links", "between"), "every link is to end at an anchor, but there are none"
+    if measured.edge_angles and scenario.region.dim == 3:
+        yield ("measurements", "edge_angles"), "signed angles between edges need a 2-D region"
+    elif measured.edge_angles and scenario.nodes < 3:
+        yield ("measurements", "edge_angles"), "an angle between two edges needs three nodes"
+    elif (angles := expected_angles(scenario)) > LIMITS["readings"]:
+        edges = _expected_links(scenario)
+        yield (
+            ("measurements", "edge_angles"),
+            f"about {edges:,.0f} edges make a kernel of {16 * edges**2 / 1e9:,.1f} GB, and its "
+            f"{angles:,.0f} angles are past the limit of {LIMITS['readings']:,} readings. "
+            "Use fewer nodes, or set links.radius or links.nearest lower.",
+        )
+    kinds = set(scenario.kinds) - set(BETWEEN_EDGES)
+    if (readings := _expected_links(scenario) * len(kinds)) > LIMITS["readings"]:
         yield (
             ("sources",),
             (
@@ -116,8 +132,23 @@ def _surface_conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
             )
 
 
+def expected_angles(scenario: Scenario, in_any_trial: bool = False) -> float:
+    """Between the edges of one trial, or between all that some trial may have."""
+    if not (angles := scenario.measurements.edge_angles):
+        return 0
+    n, anchors = scenario.nodes, scenario.anchors.size
+    edges = n * (n - 1) / 2 if in_any_trial else _expected_links(scenario)
+    if angles.pairs == "all":
+        return edges**2 / 2
+    if scenario.links.between == "anchors_and_sources":
+        return edges**2 / 2 * (1 / max(anchors, 1) + 1 / max(n - anchors, 1))
+    return 2 * edges**2 / n
+
+
 def _expected_links(scenario: Scenario) -> float:
     n, rule = scenario.nodes, scenario.links
+    if rule.between == "anchors_and_sources":  # each such pair is measured, whatever the rules
+        return scenario.anchors.size * scenario.sources.size
     links = n * min(n / 2, rule.nearest or n)
     if rule.radius and scenario.region.surface:
         return 0

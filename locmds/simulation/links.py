@@ -4,12 +4,15 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.limits import check_limit
+from locmds.models.geometry import RANGE
 from locmds.simulation.scenario import Links
 
 
-def candidate_pairs(rule: Links, positions: Array) -> tuple[Array, Array]:
+def candidate_pairs(rule: Links, positions: Array, anchors: int) -> tuple[Array, Array]:
     """Pairs (m, 2), lower node first, and which of them are near enough in each trial."""
     trials, n = positions.shape[:2]
+    if rule.between == "anchors_and_sources":
+        return _to_anchors(rule, positions, anchors)
     if rule.radius is None and rule.nearest is None:
         pairs = np.stack(np.triu_indices(n, 1), axis=1)
         return pairs, np.ones((trials, len(pairs)), bool)
@@ -34,3 +37,16 @@ def candidate_pairs(rule: Links, positions: Array) -> tuple[Array, Array]:
     near = np.zeros((trials, len(keys)), bool)
     near[found[:, 0] // n, column] = True
     return np.stack(np.divmod(keys, n), axis=1), near
+
+
+def _to_anchors(rule: Links, positions: Array, anchors: int) -> tuple[Array, Array]:
+    """Each source with every anchor within the radius, or with its nearest ones."""
+    pairs = np.argwhere(np.ones((anchors, positions.shape[1] - anchors), bool)).copy()
+    pairs[:, 1] += anchors
+    lengths = RANGE.predict(pairs, positions).reshape(len(positions), anchors, -1)
+    near = lengths <= (rule.radius or np.inf)
+    if rule.nearest:
+        near &= lengths.argsort(axis=1).argsort(axis=1) < rule.nearest
+    near = near.reshape(len(positions), -1)
+    used = np.flatnonzero(near.any(axis=0))
+    return pairs.take(used, axis=0), near.take(used, axis=1)

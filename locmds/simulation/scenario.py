@@ -1,9 +1,12 @@
 """What a scenario may say. Lengths are metres; a key that ends in _deg is in degrees."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from locmds.errors import suggestion
 from locmds.limits import LARGEST_NUMBER, LIMITS
 
 
@@ -174,18 +177,26 @@ class Links(Section):
     nearest: Count | None = Field(None, description="Link each node to this many nearest ones.")
     loss: Annotated[Share, Field(lt=1)] = 0.0
     through_walls: bool = True
+    between: Literal["all", "anchors_and_sources"] | None = Field(
+        None, description="anchors_and_sources leaves out links between two nodes of one kind."
+    )
     line_of_sight: Sigma | None = Field(None, description="Terrain blocks antennas this high.")
 
 
 class Blocked(Section):
     bias: Interval = Field(description="Added length: a number, or uniform in [lowest, highest].")
     share: Share | None = Field(None, description="Of all links; left out, those across a wall.")
+    law: Literal["uniform", "exponential"] | None = Field(
+        None, description="With exponential, bias is the mean."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._ordered("bias")
         if self.bias[0] < 0:
             raise ValueError("a blocked path only lengthens a range, so bias cannot be negative")
+        if self.law == "exponential" and self.bias[0] != self.bias[1]:
+            raise ValueError("an exponential bias is one number, its mean")
         return self
 
 
@@ -194,9 +205,23 @@ class Outliers(Section):
     max: Length | None = Field(None, description="They are uniform up to this; the longest link.")
 
 
+RangeLaw = Literal["gaussian", "proportional", "lognormal", "gamma"]
+OwnCode = Annotated[str, Field(pattern=":")] | SkipJsonSchema[Callable[..., Any]]
+
+
 class RangeNoise(Section):
     sigma: Sigma = Field(description="Metres; a fraction for proportional and lognormal.")
-    law: Literal["gaussian", "proportional", "lognormal", "gamma"] = "gaussian"
+    law: RangeLaw | OwnCode = Field("gaussian", description="Or your own: package.module:name.")
+
+    @field_validator("law", mode="before")
+    @classmethod
+    def _known(cls, law: Any) -> Any:
+        if not (callable(law) or ":" in str(law) or law in get_args(RangeLaw)):
+            raise ValueError(
+                f"there is no law '{law}'. {suggestion(str(law), get_args(RangeLaw))} "
+                "Your own is named as package.module:name."
+            )
+        return law
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -246,6 +271,11 @@ class Aoa(AngleNoise):
         return any([*(self.pitch_deg or ()), *(self.roll_deg or ())])
 
 
+class EdgeAngles(AngleNoise):
+    pairs: Literal["all", "adjacent"] = Field("all", description="adjacent: that share a node.")
+    erasure: Annotated[Share, Field(lt=1)] = Field(0.0, description="The chance of a gap.")
+
+
 class Rss(Section):
     sigma_db: Sigma
     p0: Number = Field(-40.0, description="dBm at 1 m.")
@@ -259,6 +289,7 @@ class Tdoa(Section):
 class Measurements(Section):
     range: Range | None = None
     aoa: Aoa | None = None
+    edge_angles: EdgeAngles | None = None
     rss: Rss | None = None
     tdoa: Tdoa | None = None
 
@@ -274,6 +305,7 @@ class Assumptions(Section):
 
     range: RangeNoise | Literal["unknown"] | None = None
     aoa: AngleNoise | Literal["unknown"] | None = None
+    edge_angles: AngleNoise | Literal["unknown"] | None = None
     rss: Rss | Literal["unknown"] | None = None
     tdoa: Tdoa | Literal["unknown"] | None = None
     anchor_sigma: Sigma | None = None
@@ -311,10 +343,19 @@ class Scenario(Section):
         return self.anchors.size + self.sources.size
 
     @property
+    def bearings(self) -> list[str]:
+        """The kinds of reading that `aoa` gives."""
+        if not (aoa := self.measurements.aoa):
+            return []
+        level = "azimuth" if aoa.frame == "common" else "local_azimuth"
+        return [level] + ["elevation"] * (aoa.elevation and self.region.dim == 3)
+
+    @property
     def kinds(self) -> list[str]:
         """The kinds of reading that are drawn."""
-        kinds = ["range"] if self.measurements.range else []
-        if aoa := self.measurements.aoa:
-            kinds.append("azimuth" if aoa.frame == "common" else "local_azimuth")
-            kinds += ["elevation"] * (aoa.elevation and self.region.dim == 3)
-        return kinds + [kind for kind in ("rss", "tdoa") if getattr(self.measurements, kind)]
+        measured = self.measurements
+        kinds = ["range"] * bool(measured.range) + self.bearings
+        kinds += [kind for kind in ("rss", "tdoa") if getattr(measured, kind)]
+        if angles := measured.edge_angles:
+            kinds += ["adoa", "edge_angle"] if angles.pairs == "all" else ["adoa"]
+        return kinds

@@ -12,10 +12,12 @@ from locmds.core.batch import Batch, Readings
 from locmds.core.bounds import Bounds
 from locmds.models import noise
 from locmds.models.geometry import RANGE, wrap
-from locmds.models.kinds import KINDS
+from locmds.models.kinds import BETWEEN_EDGES, KINDS
 from locmds.models.signal import PathLoss, per_neper
 from locmds.models.tilt import predict_tilted
+from locmds.simulation.checks import expected_angles
 from locmds.simulation.deployment import Site, deploy, deploy_on
+from locmds.simulation.edge_angles import draw_edge_angles
 from locmds.simulation.links import candidate_pairs
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Rss, Scenario, Tdoa
 from locmds.simulation.walls import crosses_wall, sum_over_walls
@@ -42,9 +44,10 @@ _STREAMS = (
         "clocks",
     ),
     *("range", "azimuth", "local_azimuth", "elevation", "rss", "tdoa"),
-    *("wall_delay", "wall_loss_db", "tilts"),
+    *("wall_delay", "wall_loss_db", "tilts", "erasures"),
     *KINDS,
 )
+_ANGLES_AT_ONCE = 2**22  # between edges, in a chunk
 _bounded_law = cache(noise.VonMises.from_bounding_angle)  # it solves an equation
 
 
@@ -73,6 +76,8 @@ def chunks(scenario: Scenario) -> list[range]:
     size = 1 if scenario.nodes > 84 else min(2048, 2 ** int(np.log2(2**20 / scenario.nodes**2)))
     if scenario.region.surface:  # a trial takes far longer there
         size = min(size, 32)
+    if angles := expected_angles(scenario, in_any_trial=size > 1):
+        size = min(size, 2 ** int(np.log2(max(_ANGLES_AT_ONCE / angles, 1))))
     bounds = sorted({0, size // 16, *range(size // 2, scenario.trials + size, size)})
     return [range(first, after) for first, after in pairwise(bounds) if first < scenario.trials]
 
@@ -105,7 +110,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
             placed[0], stream("survey")
         )
 
-    pairs, linked = candidate_pairs(scenario.links, positions)
+    pairs, linked = candidate_pairs(scenario.links, positions, anchors)
     if scenario.links.loss:
         linked &= stream("loss").random(linked.shape) >= scenario.links.loss
     if not scenario.links.through_walls:
@@ -137,6 +142,8 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         value = law.sample(distances, stream("range")) + delays
         crossed = partial(crosses_wall, site.walls, pairs, positions) if not surface else None
         _spoil(value, spec, crossed, distances, stream("blocked"), stream("outliers"))
+        if scenario.measurements.edge_angles:
+            np.copyto(value, distances, where=pairs[:, 1] < anchors)
         value[~linked] = np.nan
         readings["range"] = Readings(pairs, value, law)
     if aoa := scenario.measurements.aoa:
@@ -147,7 +154,7 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         links, heard = _sightings(aoa, pairs, linked, anchors)
         if aoa.tilted:
             tilt = _tilts(aoa, heading.shape, anchors, stream("tilts"))
-        for kind in (kind for kind in scenario.kinds if KINDS[kind].model.angular):
+        for kind in scenario.bearings:
             model, readers = KINDS[kind].model, links[:, 0]
             if tilt is not None:
                 value = predict_tilted(
@@ -174,6 +181,11 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
         value = law.sample(distances[:, heard], stream("tdoa")) + delays[:, heard]
         value -= stream("clocks").uniform(0, distances.max(), positions.shape[:2])[:, links[:, 0]]
         readings["tdoa"] = Readings(links, np.where(linked[:, heard], value, np.nan), law, clock)
+    if angles := scenario.measurements.edge_angles:
+        streams = stream("adoa"), stream("erasures")
+        readings |= draw_edge_angles(
+            angles, angle_law(angles), pairs, linked, positions, anchors, streams
+        )
 
     as_drawn = Batch(
         scenario.ids,
@@ -215,7 +227,10 @@ def _spoil(
 ) -> None:
     """Lengthen the blocked ranges, and replace the outliers."""
     if blocked := spec.blocked:
-        bias = for_blocking.uniform(blocked.bias[0], blocked.bias[1], ranges.shape)
+        if blocked.law == "exponential":
+            bias = for_blocking.exponential(blocked.bias[0], ranges.shape)
+        else:
+            bias = for_blocking.uniform(blocked.bias[0], blocked.bias[1], ranges.shape)
         if blocked.share is None:
             ranges += bias * crossed()
         else:
@@ -228,7 +243,8 @@ def _spoil(
 def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
     readings, assume = dict(batch.readings), scenario.assume
     for kind, drawn in batch.readings.items():
-        spec = assume.aoa if KINDS[kind].model.angular else getattr(assume, kind)
+        section = "aoa" if KINDS[kind].model.angular else kind
+        spec = getattr(assume, "edge_angles" if kind in BETWEEN_EDGES else section)
         if spec == "unknown":
             readings[kind] = replace(drawn, noise=None)
         elif isinstance(spec, RangeNoise):
@@ -256,6 +272,8 @@ def _as_assumed(batch: Batch, scenario: Scenario) -> Batch:
 
 
 def range_law(spec: RangeNoise) -> noise.NoiseLaw:
+    if callable(spec.law):
+        return noise.OwnLaw(spec.sigma, spec.law)
     law: noise.NoiseLaw = _RANGE_LAWS[spec.law](spec.sigma)
     return law
 

@@ -155,6 +155,8 @@ class Coverage:
         spec = measured.range.blocked if measured.range else None
         if kind == "range" and spec and spec.share is None:
             bias += _uniform_sum(blocked, *spec.bias)
+            if spec.law == "exponential":
+                bias[1] += blocked * spec.bias[0] ** 2
         return bias
 
 
@@ -167,8 +169,8 @@ def _laws(scenario: Scenario) -> Iterator[tuple[str, NoiseLaw]]:
         yield "rss", Gaussian(measured.rss.sigma_db / per_neper(measured.rss.exponent))
     if measured.tdoa:
         yield "tdoa", Gaussian(measured.tdoa.sigma)
-    for kind in scenario.kinds:
-        if measured.aoa and KINDS[kind].model.angular:
+    if measured.aoa:
+        for kind in scenario.bearings:
             yield kind, angle_law(measured.aoa)
 
 

@@ -1,9 +1,7 @@
 """A user's own function as a solver."""
 
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.convert import to_network
 from locmds.errors import InputError
+from locmds.own_code import load
 from locmds.solvers.base import Solver
 
 
@@ -27,17 +26,7 @@ class Custom(Solver):
     batched = False
 
     def load(self) -> Callable[..., Any]:
-        if callable(self.function):
-            return self.function
-        module, _, name = self.function.partition(":")
-        sys.path.extend({str(self.folder.resolve()), str(Path.cwd())} - set(sys.path))
-        try:
-            function: Callable[..., Any] = getattr(import_module(module), name)
-        except Exception as error:  # importing runs the user's code, which may raise anything
-            raise InputError(f"cannot load solver '{self.function}': {error}") from error
-        if not callable(function):
-            raise InputError(f"solver '{self.function}' is not a function")
-        return function
+        return load(self.function, self.folder, "solver")
 
     def place(self, batch: Batch) -> Array:
         function, placed = self.load(), np.empty_like(batch.known)

@@ -1,61 +1,64 @@
-"""Super MDS (Abreu and Destino, 2007): positions from ranges and angles, without iteration.
-
-The edge Gram kernel of measured vectors V is V V', so its top eigenvectors span V itself, and
-Procrustes turns them back into V exactly. The kernel is therefore never formed: what is left is
-the choice of edges and the linear system.
-"""
+"""Super MDS: positions from the lengths of edges and the angles between them. See `locmds.smds`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.models.kinds import BETWEEN_EDGES
+from locmds.numerics.graphs import spanning_trees
+from locmds.smds.linear import fit_edges
+from locmds.smds.placing import Kernel, place_by_kernel
+from locmds.smds.steps import SWEEPS
 from locmds.solvers.base import Solver
-from locmds.starts.edges import Pooling, edge_problem, solve_edges, without_shrinkage
+from locmds.starts.edges import Pooling
 from locmds.starts.headings import common_frame_edges
+
+_BEARINGS = "azimuth", "local_azimuth"
 
 
 @dataclass(frozen=True)
 class SuperMds(Solver):
-    kernel: Literal["reduced", "full", "complex"] = "full"
+    kernel: Kernel = "full"
     weighted: bool = True  # by each edge's variance along and across it
+    steps: int = SWEEPS  # the most that mrc takes
 
-    needs = (("range",), ("azimuth", "local_azimuth"))
+    needs = (("range",), (*_BEARINGS, *BETWEEN_EDGES))
 
     def objection(self, kinds: Collection[str], dim: int) -> str | None:
-        if self.kernel == "complex" and dim != 2:
+        if self.kernel in ("complex", "mrc") and dim != 2:
             return "has a complex kernel in 2-D only; use kernel: full"
+        if self.steps < 1 or (self.steps != SWEEPS and self.kernel != "mrc"):
+            return "takes steps only with kernel: mrc, and then at least one"
+        if "range" in kinds and not any(kind in kinds for kind in _BEARINGS):
+            if not any(kind in kinds for kind in BETWEEN_EDGES):
+                return "needs azimuth or local_azimuth readings, or edge_angles (adoa in a file)"
+            if dim != 2:
+                return "takes angles between edges in 2-D only"
         return super().objection(kinds, dim)
 
     def place(self, batch: Batch) -> Array:
-        batch, centre = (batch if batch.is_anchor.any() else batch.with_origin()).centred()
+        """From the angles between edges; and from bearings, whatever those leave."""
+        batch, centre = batch.centred()
+        positions = batch.known
+        if batch.dim == 2 and batch.readings.keys() & BETWEEN_EDGES:
+            positions = place_by_kernel(batch, self.kernel, self.weighted, self.steps)
+        if batch.readings.keys() & _BEARINGS and np.isnan(positions).any():
+            # Without anchors the two have different frames, so a trial takes one or the other.
+            wanted = np.isnan(positions)
+            wanted |= wanted.any(axis=(1, 2), keepdims=True) & ~batch.is_anchor.any()
+            positions = np.where(wanted, self._from_bearings(batch), positions)
+        return np.asarray(positions + centre)
+
+    def _from_bearings(self, batch: Batch) -> Array:
+        """With one bearing an edge, every kernel is the product of the measured vectors V with
+        themselves. Steps 1 to 4 would return exactly V, so only the linear solve is left."""
+        batch = batch if batch.is_anchor.any() else batch.with_origin()
         edges = common_frame_edges(Pooling(batch))
         kept = edges.complete
         if self.kernel == "reduced":
-            kept = _spanning_tree(edges.links, np.ascontiguousarray(kept), batch.is_anchor)
-        problem = edge_problem(edges.only(kept), batch.unknown, batch.size, self.weighted)
-        if self.weighted:
-            problem = without_shrinkage(problem, edges, batch.known)
-        return solve_edges(problem, batch.known) + centre
-
-
-@kernel
-def _spanning_tree(links: Array, usable: Array, is_anchor: Array) -> Array:
-    """The edges of a breadth-first tree from the anchors: with all pairs, a star from the first."""
-    kept, hops = np.zeros_like(usable), np.empty(len(is_anchor), np.int64)
-    for trial in range(len(usable)):
-        for node in range(len(hops)):
-            hops[node] = 0 if is_anchor[node] else -1
-        level, grew = 0, True
-        while grew:
-            grew = False
-            for edge in range(len(links)):
-                for end in range(2 if usable[trial, edge] else 0):
-                    if hops[links[edge, end]] == level and hops[links[edge, 1 - end]] < 0:
-                        hops[links[edge, 1 - end]] = level + 1
-                        kept[trial, edge] = grew = True
-            level += 1
-    return kept
+            kept = spanning_trees(edges.links, np.ascontiguousarray(kept), batch.is_anchor)
+        law = batch.readings["range"].noise
+        return fit_edges(edges.only(kept), batch.known, batch.size, self.weighted, law)

@@ -1,15 +1,18 @@
 """Edge vectors from ranges and angles, and the linear system that turns them into positions."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.levelling import levelled
+from locmds.models.kinds import BETWEEN_EDGES
+from locmds.models.noise import depends_on_distance, variance
 from locmds.numerics.sums import sum_by
 from locmds.problem.assembly import SLOPES, TARGET
-from locmds.problem.build import first_weights
+from locmds.problem.build import first_weights, noise_laws
 from locmds.problem.layout import Layout, Term
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
@@ -31,6 +34,19 @@ class Edges:
     climb: Array  # likewise, of the elevation
     climb_weight: Array
 
+    @classmethod
+    def of(cls, links: Array, vectors: Array) -> "Edges":
+        """Vectors (trials, e, d) of equal weight, with NaN for a gap."""
+        weight, vectors = 1.0 - np.isnan(vectors).any(axis=2), np.nan_to_num(vectors)
+        plan = vectors[..., 0] + 1j * vectors[..., 1]
+        slant = np.abs(plan) + 1j * vectors[..., 2:].sum(axis=2)
+        rising = weight * (_CERTAIN if vectors.shape[2] == 2 else 1)
+        return cls(links, np.abs(slant), weight, unit(plan), weight, unit(slant), rising)
+
+    def take(self, trials: Array, chosen: Array, links: Array) -> "Edges":
+        """The chosen edges, with new numbers for their nodes."""
+        return Edges(links, *(a[trials][:, chosen] for a in list(vars(self).values())[1:]))
+
     @property
     def complete(self) -> Array:
         return (self.length_weight > 0) & (self.bearing_weight > 0) & (self.climb_weight > 0)
@@ -49,12 +65,19 @@ class Pooling:
 
     def __init__(self, batch: Batch) -> None:
         batch = levelled(batch)
+        batch = replace(
+            batch, readings={k: r for k, r in batch.readings.items() if k not in BETWEEN_EDGES}
+        )
         self.batch, self.weights = batch, first_weights(batch)
+        if (ranges := batch.readings.get("range")) and depends_on_distance(ranges.noise):
+            # Weights that followed each reading's own error would favour the short ones.
+            self.weights["range"] = ranges.present / variance(
+                noise_laws(batch)["range"], batch.size
+            )
         self._keys = {
-            kind: np.sort(r.links[:, [0, -1]]) @ [batch.nodes, 1]
-            for kind, r in batch.readings.items()
+            kind: np.sort(r.links) @ [batch.nodes, 1] for kind, r in batch.readings.items()
         }
-        self._pairs = np.unique(np.concatenate(list(self._keys.values())))
+        self._pairs = np.unique(np.concatenate([np.empty(0, np.int64), *self._keys.values()]))
         self.links = np.stack(np.divmod(self._pairs, batch.nodes), axis=1)
 
     def total(self, kind: str, values: Array, chosen: Array | bool = True) -> Array:
@@ -76,14 +99,21 @@ class Pooling:
             kind, votes, forward
         ), backward.conj() if kind == "elevation" else -backward
 
+    def lengths_of(self, links: Array) -> tuple[Array, Array]:
+        """The mean range (trials, e) of each of these pairs, which are in ascending order, and its
+        weight. Both are zero for a pair that has none."""
+        if "range" not in self.batch.readings or not len(links):
+            return tuple(np.zeros((2, self.batch.trials, len(links))))
+        keys, weight = links @ [self.batch.nodes, 1], self.weights["range"]
+        edge = keys.searchsorted(self._keys["range"])
+        edge[keys.take(edge, mode="clip") != self._keys["range"]] = -1
+        total = sum_by(edge, weight * np.nan_to_num(self.batch.readings["range"].value), len(keys))
+        weight = sum_by(edge, weight, len(keys))
+        return total / (weight + 1e-300), weight
+
     def edges(self, bearing: Array) -> Edges:
         """The edges whose horizontal directions are these weighted sums."""
-        length, length_weight = np.zeros((2, *bearing.shape))
-        if "range" in self.batch.readings:
-            weight = self.weights["range"]
-            length_weight = self.total("range", weight)
-            length = self.total("range", weight * np.nan_to_num(self.batch.readings["range"].value))
-            length /= length_weight + 1e-300
+        length, length_weight = self.lengths_of(self.links)
         climb = np.full(bearing.shape, np.inf + 0j)
         if self.batch.dim == 3:
             climb = np.add(*self.angles("elevation"))
@@ -113,12 +143,7 @@ def edge_problem(edges: Edges, free: Array, size: Array, weighted: bool = True) 
     aimed = (edges.bearing_weight > 0) & (edges.climb_weight > 0)
     weights = [edges.complete, edges.bearing_weight > 0, aimed]
     if weighted:
-        along, square, _ = _moments(edges, size)
-        weights = [
-            edges.complete / along,
-            edges.bearing_weight / (square * (flat**2 + 1 / (edges.climb_weight + 1))),
-            aimed * edges.climb_weight / square,
-        ]
+        weights = Moments.of(edges, length, size).weights
     target = np.zeros((len(length), dim, len(edges.links), SLOPES + 2 * dim))
     directions = [(flat * east, flat * north, up), (-north, east), (-up * east, -up * north, flat)]
     for component, direction in enumerate(directions[:dim]):
@@ -132,36 +157,38 @@ def edge_problem(edges: Edges, free: Array, size: Array, weighted: bool = True) 
     return Problem(layout, target.reshape(len(length), len(links), -1), weight, size)
 
 
-def _moments(edges: Edges, size: Array) -> tuple[Array, Array, Array]:
-    """Each edge's variance along itself, its mean squared length, and its shrinkage.
+class Moments(NamedTuple):
+    """Of the errors of edges. An error e of direction takes d e² / 2 off the component along an
+    edge of length d, which has a variance and a mean."""
 
-    An error e of direction takes d e² / 2 off the component along the edge, which has a variance
-    and a mean. With the shrinkage added to the length, weight * (measured - true) averages zero.
-    """
-    variance = 1 / (edges.length_weight + (edges.length_weight == 0) * size**-2)
-    square = edges.length**2 + variance
-    spreads = [edges.climb.real**2 / (edges.bearing_weight + 1), 1 / (edges.climb_weight + 1)]
-    along = variance + square * (spreads[0] ** 2 + spreads[1] ** 2) / 2
-    directions = 1 + (edges.climb_weight < _CERTAIN)
-    return along, square, edges.length * (directions * along / square - sum(spreads) / 2)
+    weights: list[Array]  # along each edge, and across it to the side and upward
+    square: Array  # the mean squared length of its error
+    shrinkage: Array  # with this added to its length, weight * (measured - true) averages zero
 
-
-def without_shrinkage(problem: Problem, edges: Edges, known: Array) -> Problem:
-    """The weighted problem with its lengths corrected, as far as its misfit bears the noise out."""
-    cost = minimise(problem, _state(known)).cost.sum(axis=1)
-    spare = (problem.weight > 0).sum(axis=1) - len(problem.layout.unknowns)
-    noisiness = np.minimum(cost / np.maximum(spare, 1), 1)
-    target = problem.target.copy()
-    target[:, : len(edges.links), 0] += noisiness[:, None] * _moments(edges, problem.size)[2]
-    return replace(problem, target=target)
+    @classmethod
+    def of(cls, edges: Edges, length: Array, size: Array) -> "Moments":
+        """If they are about this long."""
+        ranging = 1 / (edges.length_weight + (edges.length_weight == 0) * size**-2)
+        square, flat = length**2 + ranging, edges.climb.real**2
+        spreads = [flat / (edges.bearing_weight + 1), 1 / (edges.climb_weight + 1)]
+        along = ranging + square * (spreads[0] ** 2 + spreads[1] ** 2) / 2
+        weights = [
+            edges.complete / along,
+            edges.bearing_weight / (square * (flat + spreads[1])),
+            (edges.bearing_weight > 0) * edges.climb_weight / square,
+        ]
+        directions = 1 + (edges.climb_weight < _CERTAIN)
+        spread = spreads[0] + spreads[1]
+        shrinkage = length * ((directions * along - ranging * spread) / square - spread / 2)
+        return cls(weights, ranging + length**2 * spread, shrinkage)
 
 
 def solve_edges(problem: Problem, known: Array) -> Array:
     """The positions that fit the edges best, with NaN for nodes that they do not tie down."""
-    state = minimise(problem, _state(known)).state
+    state = minimise(problem, edge_state(known)).state
     tied = spread(problem, state).dilution < _UNTIED
     return np.where(tied[:, :, None], problem.layout.positions(state), known)
 
 
-def _state(known: Array) -> Array:
-    return np.pad(np.nan_to_num(known).reshape(len(known), -1), ((0, 0), (0, 1)))
+def edge_state(positions: Array) -> Array:
+    return np.pad(np.nan_to_num(positions).reshape(len(positions), -1), ((0, 0), (0, 1)))

@@ -1,0 +1,130 @@
+"""The problem whose normal matrix is the Fisher information of a batch's readings."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from locmds.arrays import Array, kernel
+from locmds.core.batch import Batch, Readings
+from locmds.core.edge_pairs import edge_pairs
+from locmds.models.geometry import AZIMUTH, NEAR
+from locmds.models.kinds import BETWEEN_EDGES
+from locmds.models.noise import depends_on_distance
+from locmds.problem.assembly import Border, Tile
+from locmds.problem.build import likelihood, noise_laws, state_of
+from locmds.problem.problem import Problem
+
+_COINCIDENT = 1e-9  # metres: keeps the information of a law that grows with distance finite
+
+
+def fisher_problem(batch: Batch, positions: Array, heading: Array) -> tuple[Problem, Array]:
+    """With its state at these positions and headings. It serves for inverses, and not for a fit."""
+    angles = sum(len(r.links) for kind, r in batch.readings.items() if kind in BETWEEN_EDGES)
+    if angles > batch.nodes**2:  # then one dense matrix is less work than their rows
+        return _with_angles_summed(batch, positions, heading)
+    problem = likelihood(batch)
+    state = state_of(problem, batch, positions, heading)
+    weight = (problem.weight > 0).astype(float)
+    for law, span in zip(noise_laws(batch).values(), problem.layout.spans, strict=True):
+        value = problem.predicted(state)[:, span] if depends_on_distance(law) else np.empty(0)
+        weight[:, span] *= law.information(np.maximum(value, _COINCIDENT))
+    return replace(problem, weight=weight), state
+
+
+class _Angles(NamedTuple):
+    """Of one kind."""
+
+    pairs: Array  # (m, 2) edges
+    value: Array  # (trials, m), NaN for a gap
+    information: Array  # (trials, m)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WithAngles(Problem):
+    """An angle is the difference of two edges' directions. So together they have the information
+    G' L G, for the directions' gradients G and the Laplacian L of the graph that joins edges."""
+
+    edges: Array
+    angles: tuple[_Angles, ...]
+
+    def take(self, trials: Array) -> Self:
+        angles = tuple(
+            _Angles(a.pairs, a.value[trials], a.information[trials]) for a in self.angles
+        )
+        return replace(super().take(trials), angles=angles)
+
+    @cached_property
+    def _cells(self) -> tuple[Array, Array, Array]:
+        """The slots that the last term holds, and the two entries of the state for each."""
+        block = self.layout.blocks[-1]
+        slots, first = np.unique(block.slots, return_index=True)
+        row, pair = np.divmod(first[slots >= 0], block.slots.shape[1])
+        a, b = np.nonzero(np.tri(block.entries.shape[1], dtype=bool))
+        return slots[slots >= 0], block.entries[row, a[pair]], block.entries[row, b[pair]]
+
+    def _assemble(
+        self, trials: Array, state: Array, newton: Array | None, border: Border | None
+    ) -> Tile:
+        tile, layout = super()._assemble(trials, state, newton, border), self.layout
+        vectors = np.diff(layout.positions(state[trials])[:, self.edges], axis=2)[:, :, 0]
+        slopes = np.ascontiguousarray(AZIMUTH.gradient(vectors, NEAR * self.size[trials])[..., :2])
+        half = np.zeros((len(trials), layout.free.size, layout.free.size))
+        for angles in self.angles:
+            _add_half(self.edges * layout.dim, slopes, *angles, trials, half)
+        slots, a, b = self._cells
+        tile.matrix[slots] += (half[:, a, b] + half[:, b, a]).T
+        return tile
+
+
+def _with_angles_summed(batch: Batch, positions: Array, heading: Array) -> tuple[Problem, Array]:
+    (edges, kinds), laws, angles = edge_pairs(batch), noise_laws(batch), []
+    for kind, (pairs, _) in kinds.items():
+        value = batch.readings[kind].value
+        information = np.broadcast_to(laws[kind].information(np.empty(0)), value.shape)
+        angles.append(_Angles(pairs, value, information))
+    # Readings that no trial has keep a place in the matrix for every pair of nodes.
+    low, high = np.triu_indices(batch.nodes, 1)
+    gaps = Readings(
+        np.column_stack([low, high, high]), np.full((batch.trials, len(low)), np.nan), None
+    )
+    others = {kind: r for kind, r in batch.readings.items() if kind not in kinds}
+    rest, state = fisher_problem(
+        replace(batch, readings=others | {"adoa": gaps}), positions, heading
+    )
+    return _WithAngles(**vars(rest), edges=edges, angles=tuple(angles)), state
+
+
+@kernel
+def _add_half(
+    places: Array,
+    slopes: Array,
+    pairs: Array,
+    value: Array,
+    information: Array,
+    trials: Array,
+    half: Array,
+) -> None:
+    """Add a matrix that gives G' L G with its transpose. `places` (e, 2) has the x of each edge's
+    ends in the state, and `slopes` (lanes, e, 2) the gradient of its direction at its head."""
+    product, degree = np.empty((len(places), half.shape[1])), np.empty(len(places))
+    for lane, trial in enumerate(trials):
+        product[:], degree[:], slope = 0.0, 0.0, slopes[lane]
+        for row in range(len(pairs)):
+            weight = information[trial, row] * (value[trial, row] == value[trial, row])
+            a, b = np.uintp(pairs[row, 0]), np.uintp(pairs[row, 1])
+            degree[a] += weight
+            degree[b] += weight
+            for axis in range(2):
+                product[a, np.uintp(places[b, 0] + axis)] += weight * slope[b, axis]
+                product[a, np.uintp(places[b, 1] + axis)] -= weight * slope[b, axis]
+        for edge in range(len(places)):
+            for axis in range(2):
+                product[edge, places[edge, 0] + axis] -= degree[edge] / 2 * slope[edge, axis]
+                product[edge, places[edge, 1] + axis] += degree[edge] / 2 * slope[edge, axis]
+            for axis in range(2):
+                tail, head = half[lane, places[edge, 0] + axis], half[lane, places[edge, 1] + axis]
+                for column in range(len(tail)):
+                    tail[column] -= slope[edge, axis] * product[edge, column]
+                    head[column] += slope[edge, axis] * product[edge, column]

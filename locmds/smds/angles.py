@@ -1,0 +1,100 @@
+"""Lengths, and the angles between edges, as the first step takes them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array, kernel
+from locmds.core.batch import Batch
+from locmds.core.convert import to_batch
+from locmds.core.edge_pairs import edge_pairs
+from locmds.core.network import Network
+from locmds.errors import InputError
+from locmds.models.kinds import BETWEEN_EDGES
+from locmds.numerics.graphs import grouped, join
+from locmds.smds.steps import check_kernel
+from locmds.starts.edges import Pooling
+
+
+class Measured(NamedTuple):
+    edges: Array  # (e, 2): each runs from its lower node to its higher one
+    lengths: Array  # (e,)
+    angles: Array  # (e, e): from the column's edge to the row's, or NaN
+
+
+def measured(network: Network) -> Measured:
+    """The edges of a 2-D network that have both a length and an angle to another edge.
+
+    Nodes are numbered as in `network.ids`. Lengths and angles among anchors come from their places.
+    """
+    kinds = network.readings
+    if network.dim != 2 or "range" not in kinds or not kinds.keys() & BETWEEN_EDGES:
+        raise InputError("the kernel needs a 2-D network with range and adoa readings")
+    if network.epoch is not None or network.geographic:
+        raise InputError("the kernel needs a network in metres, and without epochs")
+    source = EdgeAngles(to_batch(network).batch)
+    chosen = np.flatnonzero(~np.isnan(source.lengths[0]))
+    return Measured(source.edges[chosen], source.lengths[0, chosen], source.matrix(0, chosen))
+
+
+class EdgeAngles:
+    """Those of a batch. Arrays are (trials, e). An edge without a length has NaN for it."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.edges, self.kinds = edge_pairs(batch)
+        self.values = [batch.readings[kind].value for kind in self.kinds]
+        lengths, self.length_weight = Pooling(batch).lengths_of(self.edges)
+        self.surveyed = np.diff(batch.known[:, self.edges], axis=2)[:, :, 0]
+        self.of_anchors = batch.is_anchor[self.edges].all(axis=1)
+        self.lengths = np.where(self.length_weight > 0, lengths, np.nan)
+        self.lengths[:, self.of_anchors] = np.linalg.norm(self.surveyed[:, self.of_anchors], axis=2)
+        self._directions = np.arctan2(self.surveyed[..., 1], self.surveyed[..., 0])
+
+    def groups(self, trial: int, usable: Array) -> Iterator[tuple[Array, Array]]:
+        """Each set of the usable edges (e,) that angles join, and its matrix of angles."""
+        group = np.arange(len(usable))
+        anchors = np.flatnonzero(self.of_anchors & usable)
+        group[anchors] = anchors[:1]
+        left = usable.sum() - max(len(anchors) - 1, 0)
+        for (pairs, _), values in zip(self.kinds.values(), self.values, strict=True):
+            left = join(pairs, values[trial], usable, group, left)
+        if left == 1 and usable.sum() > 1:
+            yield np.flatnonzero(usable), self.matrix(trial, np.flatnonzero(usable))
+            return
+        group = np.where(usable, group, len(group))
+        starts, edges = grouped(group, len(group) + 1)
+        lists = [grouped(group[pairs[:, 0]], len(group) + 1) for pairs, _ in self.kinds.values()]
+        for k in np.flatnonzero(np.diff(starts[:-1]) > 1):
+            chosen = edges[starts[k] : starts[k + 1]]
+            rows = [order[first[k] : first[k + 1]] for first, order in lists]
+            yield chosen, self.matrix(trial, chosen, rows)
+
+    def matrix(self, trial: int, chosen: Array, rows: list[Array] | None = None) -> Array:
+        """The angles between the chosen edges, from all rows of each kind or those listed."""
+        check_kernel(len(chosen))
+        number = np.full(len(self.edges), -1)
+        number[chosen] = np.arange(len(chosen))
+        angles = np.full((len(chosen), len(chosen)), np.nan)
+        for k, (pairs, backward) in enumerate(self.kinds.values()):
+            at = slice(None) if rows is None else rows[k]
+            _enter(pairs[at], backward[at], self.values[k][trial, at], number, angles)
+        anchors = np.flatnonzero(self.of_anchors[chosen])
+        directions = self._directions[trial, chosen[anchors]]
+        angles[anchors[:, None], anchors] = directions[:, None] - directions
+        angles.flat[:: len(chosen) + 1] = 0
+        return angles
+
+
+@kernel
+def _enter(pairs: Array, backward: Array, values: Array, number: Array, angles: Array) -> None:
+    for row in range(len(values)):
+        n, m = number[np.uintp(pairs[row, 0])], number[np.uintp(pairs[row, 1])]
+        if n < 0 or m < 0:
+            continue
+        n, m = np.uintp(n), np.uintp(m)
+        angle, earlier = values[row] + np.pi * backward[row], angles[m, n]
+        if earlier == earlier:  # the angle was read both ways round
+            gap = (angle - earlier + np.pi) % (2 * np.pi) - np.pi
+            angle = earlier + gap / 2 if gap == gap else earlier
+        angles[m, n], angles[n, m] = angle, -angle
