@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array, as_floats, kernel
 from locmds.core.estimate import Status
 from locmds.device import layout
 from locmds.device.fix import fix
@@ -22,7 +22,7 @@ _MATRIX = layout.COVARIANCE + ENTRIES
 
 
 def checked_anchors(anchors: ArrayLike) -> Array:
-    points = np.array(anchors, float)
+    points = as_floats(anchors).copy()
     if (
         points.ndim != 2
         or points.shape[1] not in (2, 3)
@@ -151,13 +151,15 @@ class Locator:
         elevation: ArrayLike | None = None,
     ) -> Fix:
         """Each argument is (k,) for one fix or (t, k) for many. NaN is a missing reading."""
+        if hasattr(ranges, "mask"):
+            ranges = as_floats(ranges)
         if azimuth is None and elevation is None:
             site = self.site
             readings = np.ascontiguousarray(ranges, site.dtype)
             width = heard = readings.shape[-1]
         else:
             kinds = np.broadcast_arrays(
-                *(np.nan if r is None else r for r in (ranges, azimuth, elevation))
+                *(np.nan if r is None else as_floats(r) for r in (ranges, azimuth, elevation))
             )
             site = self._site_with_angles
             readings = np.concatenate(kinds, axis=-1, dtype=site.dtype)

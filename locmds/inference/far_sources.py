@@ -29,11 +29,11 @@ def far_sources(batch: Batch, estimate: Estimate) -> Iterator[str]:
         rise = ""
         if batch.dim == 3:
             up = np.degrees(np.arcsin(toward[2]))
-            rise = f", and {abs(up):.0f} degrees {'up' if up > 0 else 'down'}"
+            rise = f", and {abs(up):.1f} degrees {'up' if up > 0 else 'down'}"
         epoch = estimate.epochs[node] if estimate.epochs else None
         yield (
             f"{estimate.ids[node]}{f' (epoch {epoch})' * (epoch is not None)} is too far off for "
-            f"its distance to be determined. It lies {azimuth:.0f} degrees counter-clockwise from "
+            f"its distance to be determined. It lies {azimuth:.1f} degrees counter-clockwise from "
             f"+x{rise}."
         )
 

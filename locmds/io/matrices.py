@@ -123,9 +123,9 @@ def _without_titles(sheet: Sheet) -> tuple[Rows, Iterator[Row]]:
 def _groups_titles(row: list[str], below: list[str]) -> bool:
     """Whether a row only names groups of the titles below it, as merged cells do."""
     words, titles = ([c for c in cells if not is_gap(c)] for cells in (row, below))
-    return len(words) <= len(titles) >= len(below) - 1 and (
-        not all(map(str.strip, row[1:])) and not any(map(is_number, words + titles))
-    )
+    merged = any(b.strip() and not a.strip() for a, b in zip(row[1:], below[1:], strict=False))
+    whole = len(titles) >= max(len(words), len(below) - 1)
+    return merged and whole and not any(map(is_number, words + titles))
 
 
 def _gives_units(header: list[str], row: list[str]) -> bool:

@@ -102,7 +102,7 @@ def _check_cells(grid: Any) -> None:
     """The nodes share the grid's x and y, so a metre of those must be a metre on the ground."""
     from pyproj import CRS, Transformer
 
-    crs = CRS(grid.crs).to_2d()
+    crs: Any = CRS(grid.crs).to_2d()
     if crs.is_geographic or crs.axis_info[0].unit_conversion_factor != 1:
         raise InputError(
             f"the cells' unit is the {crs.axis_info[0].unit_name} ({crs.name}); {_PROJECT}. If the "

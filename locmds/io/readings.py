@@ -74,8 +74,10 @@ def long_readings(
             raise InputError(f"{table.place(row)}: from and to are both '{first}'")
     read |= {"links": links, "epoch": table.texts("epoch") if "epoch" in table else None}
     arrivals = columns.get("tdoa") == "toa" or ("tdoa" in columns and "ref" not in table)
-    for name, (_, kinds) in REFERENCES.items():
-        for kind in (kind for kind in kinds if kind in read and not (kind == "tdoa" and arrivals)):
+    for name, (_, needing) in REFERENCES.items():
+        for kind in (
+            kind for kind in needing if kind in read and not (kind == "tdoa" and arrivals)
+        ):
             read[name] = _references(table, name, kind, read)
     if arrivals:
         read |= _arrivals(table, columns["tdoa"], read, anchors, notation)

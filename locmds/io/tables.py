@@ -148,7 +148,7 @@ class Table:
         """A column in metres or radians. A number that is one of `gaps` is missing."""
         unit = self.unit(name, units, chosen)
         if units is ANGLES and unit in ("deg", "dms"):
-            return self.degrees(name, gaps=gaps, packed=unit == "dms") * units[unit]
+            return np.asarray(self.degrees(name, gaps=gaps, packed=unit == "dms") * units[unit])
         values = self.numbers(name)
         return np.where(np.isin(values, list(gaps)), np.nan, values * units[unit])
 

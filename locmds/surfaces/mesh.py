@@ -218,7 +218,7 @@ def _repaired(vertices: ArrayLike, faces: ArrayLike) -> tuple[Array, Array, Arra
     check_limit("faces", len(given), "the mesh")
     for face in np.flatnonzero(((given < 0) | (given >= len(points))).any(axis=1))[:1]:
         raise InputError(f"face {face} names a vertex that is not among the {len(points)}")
-    for vertex in given[~(np.abs(points) < LARGEST_NUMBER).all(axis=1)[given]][:1]:
+    for vertex in given[~(np.abs(points[given]) < LARGEST_NUMBER).all(axis=2)][:1]:
         raise InputError(f"vertex {vertex} is not finite")
     same_as = _first_equal_rows(np.nan_to_num(points))
     triangles = _flip_slivers(points, same_as[given])

@@ -62,6 +62,11 @@ def test_pairs_without_a_header_keep_both_labels(cli):
     assert [row["id"] for row in result.rows] == list("abcd")
 
 
+def test_a_table_of_words_keeps_its_first_row(cli):
+    result = cli("embed m.csv --metric gower", m_csv="id,soil,\na,wet,\nb,dry,\nc,wet,\n")
+    assert [row["id"] for row in result.rows] == list("abc")
+
+
 def test_pinned_columns_go_by_name(cli):
     result = cli("embed m.csv --pin p.csv", m_csv=SQUARE, p_csv="y,x,id\n1,5,a\n1,8,b\n")
     assert [result.rows[1][axis] for axis in "xy"] == ["8", "1"]

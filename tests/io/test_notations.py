@@ -198,11 +198,12 @@ def test_the_solver_takes_options_as_in_a_scenario(cli):
 def test_data_frames_masks_and_named_surfaces_in_python():
     frame = pd.DataFrame({"Y": [0, 0, 10, 10], "X": [0, 10, 0, 10], "id": list(ANCHORS)})
     links = pd.DataFrame({"from": list(ANCHORS), "to": "T"})
-    ranges = np.ma.masked_greater([*list(DISTANCES.values())[:3], 999], 100)
+    ranges = np.ma.masked_greater([*list(DISTANCES.values())[:3], 9.4], 9)
     for anchors in (frame, frame.set_index("id")):
         network = locmds.Network(anchors, links, range=ranges)
         assert {k: tuple(xy) for k, xy in network.anchors.items()} == ANCHORS
         assert np.isnan(network.range).tolist() == [False, False, False, True]
+    assert locmds.Locator(list(ANCHORS.values())).fix(ranges).position == pytest.approx((3, 4))
     geographic = frame.rename(columns={"X": "lat", "Y": "lon"})
     assert locmds.Network(geographic, links, range=ranges).geographic
     on = {"anchors": {"A": (10, 0, 0)}, "links": [("A", "T")], "range": [1]}
@@ -229,7 +230,7 @@ def song(unit):
 
 def test_a_far_source_has_a_direction_and_no_distance(cli):
     result = cli(f"{LOCATE} --speed sound --tdoa-sigma 0.1", 1, m_csv=song(" (s)"), n_csv=MAST)
-    assert "lies 114 degrees counter-clockwise from +x, and 80 degrees up" in result.stderr
+    assert "lies 114.0 degrees counter-clockwise from +x, and 80.0 degrees up" in result.stderr
     assert "would fit" not in result.stderr
 
 
