@@ -16,7 +16,7 @@ from locmds.io.places import (
     AXIS_ALIASES,
     PLACE_COLUMNS,
     Places,
-    has_coordinates,
+    has_places,
     observers,
     read_places,
 )
@@ -80,7 +80,7 @@ def read_network(
     else:
         required = ("from", "to") if listed else ()
         table = Table(measurements, required, renames, _ALIASES, _COLUMNS)
-        if not listed and not options.get("frame") and has_coordinates(table):
+        if not listed and not options.get("frame") and has_places(table):
             listed, links = observers(table, angle_unit)
             notes.append(f"The places of {len(listed.ids)} nodes were read from {measurements}.")
         else:

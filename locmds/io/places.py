@@ -67,7 +67,7 @@ def read_places(
     """A nodes file, or with `timed` a truth file, which may have a row per epoch."""
     renames = {ours: theirs for ours, theirs in (columns or {}).items() if ours in PLACE_COLUMNS}
     table = Table(path, ("id",), renames, _ALIASES)
-    if not has_coordinates(table):
+    if not _has_axes(table):
         raise InputError(
             f"{table.place()}: expected the columns x and y, or lat and lon. --columns x=NAME "
             "renames one."
@@ -127,7 +127,11 @@ def observers(table: Table, angle_unit: str | None) -> tuple[Places, list[tuple[
     return places, list(zip(ends["from"], ends["to"], strict=True))
 
 
-def has_coordinates(table: Table) -> bool:
+def has_places(table: Table) -> bool:
+    return _has_axes(table) and any(table.cells("lat" if _geographic(table) else "x"))
+
+
+def _has_axes(table: Table) -> bool:
     return all(axis in table for axis in (("lat", "lon") if _geographic(table) else "xy"))
 
 

@@ -58,16 +58,8 @@ def _opened(path: Path) -> Iterator[Any]:
             if path.suffix.lower() in TIFFS:
                 path.stat()
                 yield files.enter_context(rasterio.open(path.resolve(), driver="GTiff"))
-                return
-            # GDAL takes neither UTF-16 nor a byte-order mark, so it gets copies as plain text.
-            text = read_text(path, "bytes of table").strip()
-            copy = files.enter_context(rasterio.MemoryFile(f"{text}\n".encode(), filename="g.asc"))
-            for prj in filter(Path.exists, {path.with_suffix(s) for s in (".prj", ".PRJ")}):
-                folder, wkt = Path(copy.name).parent.name, read_text(prj, "bytes of table")
-                files.enter_context(rasterio.MemoryFile(wkt.encode(), folder, "g.prj"))
-            grid = files.enter_context(copy.open(driver="AAIGrid", DATATYPE="Float64"))
-            _check_words(text, grid.shape)
-            yield grid
+            else:
+                yield _ascii_grid(path, files)
     except rasterio.errors.RasterioError as error:
         kind = "a GeoTIFF" if path.suffix.lower() in TIFFS else "an ESRI ASCII grid"
         cause = re.sub(r"'?/vsimem/\S+ ", "", str(error.__cause__ or error))
@@ -76,10 +68,29 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InputError(error.strerror or str(error)) from None
 
 
+def _ascii_grid(path: Path, files: ExitStack) -> Any:
+    """GDAL takes neither UTF-16 nor a byte-order mark, so it gets copies as plain text."""
+    from rasterio import MemoryFile
+
+    text = read_text(path, "bytes of table").strip()
+    prj = next(filter(Path.exists, map(path.with_suffix, (".prj", ".PRJ"))), None)
+    projection = read_text(prj, "bytes of table") if prj else ""
+    copy = files.enter_context(MemoryFile(f"{text}\n".encode(), filename="g.asc"))
+    if projection:
+        files.enter_context(MemoryFile(projection.encode(), Path(copy.name).parent.name, "g.prj"))
+    grid = files.enter_context(copy.open(driver="AAIGrid", DATATYPE="Float64"))
+    _check_words(text, grid.shape)
+    if projection and not grid.crs:
+        raise InputError(f"{prj} is not a projection in ESRI's form; save it so, or remove it")
+    if re.search(r"zunits\s+feet", projection, re.IGNORECASE):  # which GDAL ignores
+        raise InputError(f"{prj} says that the heights are in feet; convert them to metres")
+    return grid
+
+
 def _check_words(text: str, shape: tuple[int, int]) -> None:
     """GDAL reads a word that is no number as 0, and stops short if there are too many."""
     body = _ESRI_HEADER.sub("", text, count=1).lower().replace("nan", "0")
-    if odd := re.search(r"[^-+\d.,e\s]\S*", body, re.ASCII):
+    if odd := re.search(r"[^-+\d.,e\s]\S*|(?<!\S)[-+.,e]+(?!\S)", body, re.ASCII):
         line = text.count("\n") - body.count("\n", odd.start()) + 1
         raise InputError(f"line {line}: '{odd[0]:.40}' is not a number")
     if (count := len(body.split())) != shape[0] * shape[1]:

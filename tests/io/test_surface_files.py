@@ -22,10 +22,10 @@ def tiff(path, stored=HEIGHTS, crs=UTM, corner=(500_000, 4_000_030), cell=(10, -
     return path / "g.tif"
 
 
-def ascii_grid(path, text=GRID, crs=None, encoding="utf-8"):
+def ascii_grid(path, text=GRID, crs=None, prj=None, encoding="utf-8"):
     (path / "g.asc").write_text(text, encoding)
-    if crs:
-        (path / "g.prj").write_text(CRS(crs).to_wkt("WKT1_ESRI"), "utf-8")
+    if crs or prj:
+        (path / "g.prj").write_text(prj or CRS(crs).to_wkt("WKT1_ESRI"), "utf-8")
     return path / "g.asc"
 
 
@@ -79,6 +79,9 @@ def test_a_masked_cell_is_no_ground(tmp_path, write, options):
         (tiff, {"crs": "EPSG:3857", "corner": (0, 8_399_738)}, r"is 0\.50\d m on the ground"),
         (tiff, {"units": ["fathom"]}, "'fathom'"),
         (ascii_grid, {"text": GRID.replace("305.0", "n/a")}, "line 7: 'n/a'"),
+        (ascii_grid, {"text": GRID.replace("305.0", "-")}, "line 7: '-'"),
+        (ascii_grid, {"prj": "Site grid"}, "not a projection"),
+        (ascii_grid, {"prj": "Projection UTM\nZone 16\nUnits METERS\nZunits FEET\n"}, "in feet"),
         (ascii_grid, {"text": GRID + "1 2 3\n"}, "3 x 3 heights, but there are 12"),
         (ascii_grid, {"text": "1 2\n3 4\n"}, "ESRI ASCII"),
     ],
