@@ -33,6 +33,12 @@ class Point:
     solvers: dict[str, Solver]  # by label
     surface: Surface | None
 
+    @property
+    def own_laws(self) -> list[Callable[..., Any]]:
+        """The user's own laws of noise."""
+        specs = self.scenario.measurements.range, self.scenario.assume.range
+        return [law for spec in specs if callable(law := getattr(spec, "law", None))]
+
 
 def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[Point]]:
     """The scenario as written, and its sweep points. All are checked before anything runs."""

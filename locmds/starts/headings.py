@@ -69,11 +69,11 @@ def _synchronise(
     used = turns.any(axis=0)
     links, turns = np.stack([tails, heads], axis=1)[used], np.ascontiguousarray(turns[:, used])
     group = connected_groups(links, np.abs(turns), np.ones(batch.nodes + 1, bool))
-    return _top_eigenvector(links, turns, group)[:, 1:], group[:, 1:]
+    return top_eigenvector(links, turns, group)[:, 1:], group[:, 1:]
 
 
 @kernel
-def _top_eigenvector(links: Array, turns: Array, group: Array) -> Array:
+def top_eigenvector(links: Array, turns: Array, group: Array) -> Array:
     """Power iteration on the Hermitian matrix of turns, with each entry kept at length one.
 
     It starts from each group's first node and spreads outward, so exact turns need no iteration.

@@ -5,6 +5,8 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.mds.classical import rough_coordinates
+from locmds.models.kinds import BETWEEN_EDGES
+from locmds.starts.angles import from_edge_angles
 from locmds.starts.classical import map_ranges
 from locmds.starts.edges import Pooling, edge_problem, solve_edges
 from locmds.starts.headings import common_frame_edges
@@ -17,11 +19,14 @@ _FAR_FROM_THE_MAP, _THIN, _PRESSED, _MOST_PRESSED = 0.08, 0.25, 0.99, 200
 
 def from_bearings(batch: Batch) -> Array:
     """The linear solution on edges, with NaN for the nodes that it does not reach."""
-    if not batch.readings.keys() & {"azimuth", "local_azimuth"}:
-        return batch.known
-    rooted = batch if batch.is_anchor.any() else batch.with_origin()
-    edges = common_frame_edges(Pooling(rooted), rough=True)
-    return solve_edges(edge_problem(edges, rooted.unknown, batch.size), rooted.known)
+    positions = batch.known
+    if batch.readings.keys() & {"azimuth", "local_azimuth"}:
+        rooted = batch if batch.is_anchor.any() else batch.with_origin()
+        edges = common_frame_edges(Pooling(rooted), rough=True)
+        positions = solve_edges(edge_problem(edges, rooted.unknown, batch.size), rooted.known)
+    if batch.readings.keys() & BETWEEN_EDGES:
+        positions = from_edge_angles(batch, positions)
+    return positions
 
 
 def range_map(batch: Batch) -> Array:
