@@ -20,6 +20,7 @@ from locmds.simulation.checks import conflicts, site_conflicts
 from locmds.simulation.scenario import Scenario
 from locmds.simulation.scene import range_law
 from locmds.solvers.base import Solver
+from locmds.solvers.custom import Custom
 from locmds.solvers.registry import make_solver
 from locmds.surfaces.base import Surface
 
@@ -34,10 +35,11 @@ class Point:
     surface: Surface | None
 
     @property
-    def own_laws(self) -> list[Callable[..., Any]]:
-        """The user's own laws of noise."""
+    def own_code(self) -> list[Callable[..., Any]]:
+        """The user's own solvers and laws of noise."""
         specs = self.scenario.measurements.range, self.scenario.assume.range
-        return [law for spec in specs if callable(law := getattr(spec, "law", None))]
+        laws = [law for spec in specs if callable(law := getattr(spec, "law", None))]
+        return [s.load() for s in self.solvers.values() if isinstance(s, Custom)] + laws
 
 
 def read_scenario(source: PathLike | Mapping[str, Any]) -> tuple[Scenario, list[Point]]:

@@ -46,7 +46,7 @@ def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
         fit = procrustes(positions, scene.positions[0])
         positions, other = fit.apply(positions), fit.apply(other)
         covariance = fit.rotation.T @ covariance @ fit.rotation
-    links = np.concatenate([r.links[~np.isnan(r.value[0])] for r in batch.readings.values()])
+    links = np.concatenate([r.links[r.present[0]][:, [0, -1]] for r in batch.readings.values()])
     barriers = [] if point.surface else Site(point.scenario.region).walls.lines
     view = NetworkView(
         batch.ids,

@@ -26,15 +26,15 @@ def parcels(tasks: Sequence[Task]) -> Iterator[Parcel]:
             solvers = dict(point.solvers)
             for label, solver in solvers.items():
                 if isinstance(solver, Custom):
-                    solvers[label] = replace(solver, function=(function := solver.load()))
-                    module = sys.modules.get(getattr(function, "__module__", ""))
-                    if (
-                        module
-                        and "site-packages"
-                        not in (getattr(module, "__file__", "") or "site-packages")
-                        and not module.__name__.startswith("locmds")
-                    ):
-                        cloudpickle.register_pickle_by_value(module)
+                    solvers[label] = replace(solver, function=solver.load())
+            for function in point.own_code:
+                module = sys.modules.get(getattr(function, "__module__", ""))
+                if (
+                    module
+                    and "site-packages" not in (getattr(module, "__file__", "") or "site-packages")
+                    and not module.__name__.startswith("locmds")
+                ):
+                    cloudpickle.register_pickle_by_value(module)
             packed[id(point)] = cloudpickle.dumps(replace(point, solvers=solvers, surface=None))
         if id(point.surface) not in packed:
             packed[id(point.surface)] = pickle.dumps(point.surface)

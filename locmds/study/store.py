@@ -16,7 +16,6 @@ from locmds.errors import InputError
 from locmds.io.scenarios import Point
 from locmds.io.text import replacing
 from locmds.simulation.scores import Distribution
-from locmds.solvers.custom import Custom
 from locmds.study.chunk import Score
 
 CHUNKS = ".chunks"
@@ -79,17 +78,14 @@ def _digest(content: bytes) -> str:
 
 
 def _fingerprint(points: list[Point]) -> str:
-    """Of our own source, numpy's version, surfaces, walls, and the source of users' solvers."""
+    """Of our own source, numpy's version, surfaces, walls, and the source of users' own code."""
     parts = [source_digest(), np.__version__.encode()]
     parts += map(pickle.dumps, dict.fromkeys(p.surface for p in points))
     parts += [repr(p.scenario.region.walls).encode() for p in points]
-    for function in dict.fromkeys(
-        s.load() for p in points for s in p.solvers.values() if isinstance(s, Custom)
-    ):
+    for function in dict.fromkeys(code for p in points for code in p.own_code):
         try:
-            parts.append(
-                Path(inspect.getfile(function)).read_bytes() + repr(function.__closure__).encode()
-            )
+            closure = None if isinstance(function, type) else function.__closure__
+            parts.append(Path(inspect.getfile(function)).read_bytes() + repr(closure).encode())
         except (
             AttributeError,
             OSError,

@@ -134,6 +134,8 @@ def _bound_label(scenario: Scenario) -> str:
     label, ranging = "CRLB", scenario.measurements.range
     if scenario.anchors.sigma:
         label = "hybrid CRLB"
+    if ranging and callable(ranging.law) and not isinstance(ranging.law, type):
+        label += " for Gaussian ranges"  # a function only draws, and has no likelihood
     faults = (ranging.blocked, ranging.outliers) if ranging else ()
     walled = any(
         any(each or ()) for each in (scenario.region.wall_delay, scenario.region.wall_loss_db)
