@@ -27,28 +27,29 @@ class Conversion:
     epochs: list[Any] | None  # of each of the batch's nodes
     ends: Array  # the network's links, their `ref` and any `ref_from`, as the batch's nodes
     origins: dict[str, Origin]
+    devices: Array  # for each of the batch's nodes, the network's
+    moments: Array  # and the number of its epoch, or zero
 
 
-def to_batch(network: Network) -> Conversion:
+def to_batch(network: Network, when: Array | None = None) -> Conversion:
     """A batch of one trial.
 
-    With epochs, a node that may move becomes one node for each epoch that names it.
+    With epochs, a node that may move becomes one node for each epoch that names it. `when` (m,)
+    numbers the links' epochs from 1, in place of the network's own.
     """
-    ends = np.column_stack(
-        [network.links, network.links[:, 1] if network.ref is None else network.ref]
-    )
-    if network.ref_from is not None:
-        ends = np.column_stack([ends, network.ref_from])
-    nodes, epochs, when = np.arange(len(network.ids)), None, np.zeros(len(ends), np.int64)
-    if network.epoch is not None:
+    ends, names = network.ends, None
+    if when is None and network.epoch is not None:
         labels = {epoch: k for k, epoch in enumerate(dict.fromkeys(network.epoch), 1)}
-        when = np.fromiter(map(labels.__getitem__, network.epoch), np.int64)
-        keys = np.where(network.is_static[ends], 0, when[:, None]) * len(nodes) + ends
-        unused = np.bincount(ends.ravel(), minlength=len(nodes)) == 0
-        copies = np.union1d(keys, nodes[network.is_static | unused])
-        names = [None, *labels]
-        epochs = [names[k] for k in copies // len(nodes)]
-        ends, nodes = copies.searchsorted(keys), copies % len(nodes)
+        when, names = np.fromiter(map(labels.__getitem__, network.epoch), np.int64), [None, *labels]
+    nodes, moments = np.arange(len(network.ids)), np.zeros(len(network.ids), np.int64)
+    if when is not None:
+        is_static = network.is_static
+        keys = np.where(is_static[ends], 0, when[:, None]) * len(nodes) + ends
+        always = is_static | (np.bincount(ends.ravel(), minlength=len(nodes)) == 0)
+        moving = np.sort(keys[keys >= len(nodes)])
+        copies = np.append(nodes[always], moving[np.diff(moving, prepend=0) > 0])
+        ends, (moments, nodes) = copies.searchsorted(keys), np.divmod(copies, len(nodes))
+    epochs = None if names is None else [names[k] for k in moments.tolist()]
     readings, origins = {}, {}
     for kind, column in network.readings.items():
         rows, sigma = np.flatnonzero(~np.isnan(column)), getattr(network, KINDS[kind].sigma_name)
@@ -72,7 +73,7 @@ def to_batch(network: Network) -> Conversion:
         network.walls,
         network.tilts[None, nodes] if network.tilts.any() else None,
     )
-    return Conversion(batch, epochs, ends, origins)
+    return Conversion(batch, epochs, ends, origins, nodes, moments)
 
 
 def _readings(

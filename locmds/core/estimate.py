@@ -88,6 +88,8 @@ class Estimate:
     faults: tuple[AnchorFault, ...] = ()
     # A table with a row per wall and kind of reading: its crossings, and its delay or loss
     walls: dict[str, Array] = field(default_factory=dict, repr=False)
+    times: Array | None = None  # (n,) of a track, in seconds; NaN for what does not move
+    velocities: Array | None = None  # (n, d), likewise
 
     @property
     def sd(self) -> Array:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from locmds.arrays import Array, as_floats
 from locmds.core.bounds import Bounds
+from locmds.core.odometry import Odometry
 from locmds.core.walls import Walls
 from locmds.errors import InputError, listed
 from locmds.limits import LARGEST_NUMBER, check_limit
@@ -79,6 +80,7 @@ class Network:
         range_path: str | None = None,
         height_sigma: float = 0.0,
         walls: Any = None,
+        time: ArrayLike | None = None,
     ) -> None:
         if hasattr(anchors, "columns"):
             anchors, geographic = _from_data_frame(anchors, geographic)
@@ -159,6 +161,8 @@ class Network:
         self.epoch = None if epoch is None else list(epoch)
         if self.epoch is not None and len(self.epoch) != len(self.links):
             raise InputError(f"epoch has {len(self.epoch)} entries for {len(self.links)} links")
+        self.time = self._column("time", time)
+        self.odometry: Odometry | None = None
         self.static = (static,) if isinstance(static, str) else tuple(static)
         if strangers := [node for node in self.static if node not in place]:
             raise InputError(f"static names '{strangers[0]}', which is not a node")
@@ -176,6 +180,13 @@ class Network:
         """(n,): the nodes that do not move, anchors included."""
         static = set(self.static)
         return np.asarray(self.is_anchor | [node in static for node in self.ids])
+
+    @property
+    def ends(self) -> Array:
+        """The nodes (m, 3 or 4) of each link: from, to, its `ref` or else `to`, any `ref_from`."""
+        ref = self.links[:, 1] if self.ref is None else self.ref
+        ends = np.column_stack([self.links, ref])
+        return ends if self.ref_from is None else np.column_stack([ends, self.ref_from])
 
     @property
     def anchors(self) -> dict[Any, Array]:

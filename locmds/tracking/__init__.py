@@ -1,0 +1,1 @@
+"""Paths of moving nodes: the model of the readings, with a term for their motion."""
