@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from locmds.arrays import Array, as_floats
 from locmds.core.bounds import Bounds
-from locmds.core.odometry import Odometry
+from locmds.core.odometry import odometry_for
+from locmds.core.times import as_seconds
 from locmds.core.walls import Walls
 from locmds.errors import InputError, listed
 from locmds.limits import LARGEST_NUMBER, check_limit
@@ -35,6 +36,10 @@ class Network:
     are (latitude, longitude[, altitude]) in degrees. `tilts` maps ids to (pitch, roll), with nose
     up and right side down positive. `static` lists the unknown nodes that keep one position over
     all epochs. docs/locate.md describes the other options.
+
+    `time` has an entry per link too: seconds, timedeltas, or dates (datetimes or ISO 8601), which
+    become seconds since 1970. `odometry` is a mapping or a DataFrame of `time`, `id`, `forward`
+    and `turn`: the motion since that id's previous row.
 
     An `adoa` is the counter-clockwise angle at a link's first node, from its `ref` to its second.
     An `edge_angle` is that from the edge `ref_from` -> `ref` to the link, among four nodes.
@@ -80,7 +85,8 @@ class Network:
         range_path: str | None = None,
         height_sigma: float = 0.0,
         walls: Any = None,
-        time: ArrayLike | None = None,
+        time: Any = None,
+        odometry: Any = None,
     ) -> None:
         if hasattr(anchors, "columns"):
             anchors, geographic = _from_data_frame(anchors, geographic)
@@ -161,11 +167,13 @@ class Network:
         self.epoch = None if epoch is None else list(epoch)
         if self.epoch is not None and len(self.epoch) != len(self.links):
             raise InputError(f"epoch has {len(self.epoch)} entries for {len(self.links)} links")
-        self.time = self._column("time", time)
-        self.odometry: Odometry | None = None
+        self.time = None if time is None else self._column("time", as_seconds(time))
+        self.time_fault: str | None = None  # why a file's times cannot be tracked
+        self.time_format: Any = None  # how a file wrote them
         self.static = (static,) if isinstance(static, str) else tuple(static)
         if strangers := [node for node in self.static if node not in place]:
             raise InputError(f"static names '{strangers[0]}', which is not a node")
+        self.odometry = None if odometry is None else odometry_for(self, odometry)
 
     @property
     def dim(self) -> int:
@@ -201,6 +209,25 @@ class Network:
     def __repr__(self) -> str:
         counts = f"{len(self.ids)} nodes, {self.is_anchor.sum()} anchors, {len(self.links)} links"
         return f"<Network: {self.dim}-D, {counts}, {' and '.join(self.readings)}>"
+
+    @property
+    def lacks_time(self) -> Array:
+        """(m,): the links that read something of a moving node, but do not say when."""
+        read = np.any([~np.isnan(column) for column in self.readings.values()], axis=0)
+        untimed = True if self.time is None else np.isnan(self.time)
+        return np.asarray(untimed & read & ~self.is_static[self.ends].all(axis=1))
+
+    def checked_time(self) -> Array:
+        """Each link's time (m,), for tracking. A link that needs none gets the earliest."""
+        if self.time_fault:
+            raise InputError(self.time_fault)
+        if self.time is None or np.isnan(self.time).all():
+            raise InputError(
+                "tracking needs the time of each reading: a column time, or Network(time=...)"
+            )
+        if (lacking := self.lacks_time).any():
+            raise InputError(f"link {lacking.argmax()} has a reading, but no time")
+        return np.where(np.isnan(self.time), np.nanmin(self.time), self.time)
 
     def check_tilts(self) -> None:
         """A plan has no heights, so there the devices that read angles must be about level."""

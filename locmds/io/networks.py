@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from locmds.core.network import Network
+from locmds.core.odometry import ODOMETRY_COLUMNS, odometry_for
 from locmds.errors import InputError, suggestion
 from locmds.io.calibrations import read_corrections
 from locmds.io.floor_plans import read_walls
 from locmds.io.logs import FORMATS, LogReader, device_name
+from locmds.io.odometry import add_odometry
 from locmds.io.places import (
     AXIS_ALIASES,
     PLACE_COLUMNS,
@@ -24,11 +26,12 @@ from locmds.io.readings import READING_COLUMNS, Notation, long_readings, wide_re
 from locmds.io.surfaces import read_surface
 from locmds.io.tables import Table, lookalikes
 from locmds.io.text import PathLike, naming, uncollected
+from locmds.io.times import TIME_ALIASES, Times, read_times
 from locmds.io.units import ANGLES, speed_of
 from locmds.models.kinds import BETWEEN_EDGES
 
-_COLUMNS = (*READING_COLUMNS, *PLACE_COLUMNS)
-_ALIASES = {"rssi": "rss", "toa_sigma": "tdoa_sigma", **AXIS_ALIASES}
+_COLUMNS = (*READING_COLUMNS, *PLACE_COLUMNS, *ODOMETRY_COLUMNS[2:])
+_ALIASES = {"rssi": "rss", "toa_sigma": "tdoa_sigma", **AXIS_ALIASES, **TIME_ALIASES}
 
 
 @uncollected()
@@ -38,6 +41,7 @@ def read_network(
     *,
     range_unit: str | None = None,
     angle_unit: str | None = None,
+    time_unit: str | None = None,
     speed: float | str | None = None,
     compass: bool = False,
     columns: Mapping[str, str] | None = None,
@@ -46,6 +50,7 @@ def read_network(
     no_signal: Collection[float] = (),
     log_format: str | None = None,
     calibration: PathLike | None = None,
+    odometry: Any = None,
     **options: Any,
 ) -> Network:
     """Read a network. Other options are those of `Network`; its sigmas fill gaps in sigma columns.
@@ -53,9 +58,10 @@ def read_network(
     `columns` maps our column names to the files' own. With `compass`, angles run clockwise from
     north. `anchors` picks the known rows of the nodes file. A `wide` file has a column per anchor
     and a row per epoch. A reading that equals one of `no_signal` is missing. `log_format`
-    names the device whose log the file is, and `calibration` is a file from `calibrate`. `walls`
-    and `surface` may be files. `speed`, which is "light", "sound" or metres a second, turns times
-    into lengths. Without `nodes`, each row may hold its observer's coordinates.
+    names the device whose log the file is, and `calibration` is a file from `calibrate`. `walls`,
+    `surface` and `odometry` may be files. `speed`, which is "light", "sound" or metres a second,
+    turns times of flight into lengths. `time_unit` is that of the column `time`.
+    Without `nodes`, each row may hold its observer's coordinates.
     """
     columns = columns or {}
     for name in set(columns) - set(_COLUMNS):
@@ -67,16 +73,18 @@ def read_network(
         ours: theirs for ours, theirs in columns.items() if ours in READING_COLUMNS or not listed
     }
     notation = Notation(
-        range_unit, angle_unit, None if speed is None else speed_of(speed), no_signal
+        range_unit, angle_unit, None if speed is None else speed_of(speed), no_signal, time_unit
     )
     unused, notes = listed.unused if listed else [], []
+    table = times = time_fault = rows = None
     if log_format:
         read = _log(measurements, log_format, listed)
     elif listed and wide:
         titles = wide_titles(listed.ids)
-        table = Table(measurements, (), renames, header_has=titles)
-        read = wide_readings(table, titles, notation)
-        unused = table.unused(("id", "epoch")) + unused
+        table = Table(measurements, (), renames, TIME_ALIASES, titles)
+        times, time_fault = _times(table, time_unit)
+        read, rows = wide_readings(table, titles, notation, times and times.seconds)
+        unused = table.unused(("id", "epoch", "time")) + unused
     else:
         required = ("from", "to") if listed else ()
         table = Table(measurements, required, renames, _ALIASES, _COLUMNS)
@@ -87,7 +95,8 @@ def read_network(
             table.require("from", "to")
             links = list(zip(table.texts("from"), table.texts("to"), strict=True))
         known = listed.anchors.keys() if listed and not anchors else set(anchors or ())
-        read = long_readings(table, links, known, notation, options)
+        times, time_fault = _times(table, time_unit)
+        read = long_readings(table, links, known, notation, options, times and times.seconds)
         unused = table.unused(READING_COLUMNS) + unused
     if unused:
         notes.append(f"Columns that were not used: {'; '.join(unused)}.")
@@ -111,11 +120,34 @@ def read_network(
     if isinstance(options.get("walls"), str | Path):
         at = np.array(list((options | read).get("anchors", {}).values()))
         options["walls"] = read_walls(options["walls"], at if at.size else None)
+    if read.get("time") is None:
+        read.pop("time", None)
     network = Network(**options | read)
+    if table and "time" not in options:
+        if times and not time_fault and (lacking := network.lacks_time).any():
+            row = int(lacking.argmax() if rows is None else rows[lacking.argmax()])
+            time_fault = f"{table.place(row, 'time')}: the reading has no time"
+        network.time_format, network.time_fault = times, time_fault
+        if "time" in table and not times:
+            notes.append(f"The column time was ignored. {time_fault}")
+    if isinstance(odometry, str | Path):
+        add_odometry(network, odometry, columns, notation, compass)
+    elif odometry is not None:
+        network.odometry = odometry_for(network, odometry)
     network.notes += notes + lookalikes(network.ids)
     if calibration:
         read_corrections(calibration).apply(network)
     return network
+
+
+def _times(table: Table, unit: str | None) -> tuple[Times | None, str | None]:
+    """The times, and why they cannot be tracked. Positions can be found without them."""
+    try:
+        table.require("time")
+        times = read_times(table, unit)
+    except InputError as error:
+        return None, str(error)
+    return times, times.doubt
 
 
 def _known(

@@ -15,7 +15,7 @@ from locmds.io.units import ANGLES, DECIBELS, LENGTHS, TIMES
 from locmds.models.kinds import BETWEEN_EDGES, KINDS, REFERENCES
 
 _SIGMAS = tuple(dict.fromkeys(kind.sigma_name for kind in KINDS.values()))
-READING_COLUMNS = ("from", "to", *REFERENCES, "epoch", *KINDS, "toa", *_SIGMAS)
+READING_COLUMNS = ("from", "to", *REFERENCES, "epoch", "time", *KINDS, "toa", *_SIGMAS)
 _WORDS = {
     **{name: {name} for name in KINDS if name not in REFERENCES["ref"][1]},
     "range": {"", "range", "rtt", "dist", "distance", "tof"},
@@ -31,6 +31,7 @@ class Notation:
     angle_unit: str | None = None
     speed: float | None = None
     no_signal: Collection[float] = ()
+    time_unit: str | None = None
 
     def units(self, kind: str) -> Mapping[str, float]:
         times = {unit: size * (self.speed or np.nan) for unit, size in TIMES.items()}
@@ -60,8 +61,9 @@ def long_readings(
     anchors: Collection[str],
     notation: Notation,
     sigmas: Mapping[str, Any],
+    time: Array | None,
 ) -> dict[str, Any]:
-    """A row is a link. `sigmas` fill the gaps in the sigma columns."""
+    """A row is a link, read at `time`. `sigmas` fill the gaps in the sigma columns."""
     columns = {kind: kind for kind in KINDS if kind in table}
     # Beside other readings, a toa that nothing gives a speed for is a time stamp.
     if "toa" in table and (notation.speed or table.units["toa"] in LENGTHS or not columns):
@@ -72,7 +74,8 @@ def long_readings(
     for row, (first, second) in enumerate(links):
         if first == second:
             raise InputError(f"{table.place(row)}: from and to are both '{first}'")
-    read |= {"links": links, "epoch": table.texts("epoch") if "epoch" in table else None}
+    epochs = table.texts("epoch") if "epoch" in table else None
+    read |= {"links": links, "epoch": epochs, "time": time}
     arrivals = columns.get("tdoa") == "toa" or ("tdoa" in columns and "ref" not in table)
     for name, (_, needing) in REFERENCES.items():
         for kind in (
@@ -125,8 +128,7 @@ def _arrivals(
 ) -> dict[str, Any]:
     """Arrivals on one clock, as differences from the first arrival of each signal.
 
-    A signal is one sender in one epoch. Differences are taken in decimal: in a float, seconds
-    since 1970 are only good to 70 m of light.
+    Differences are taken in decimal: in a float, seconds since 1970 are only good to 70 m of light.
     """
     scale = notation.units("tdoa")[notation.unit(table, name, "tdoa")]
     numerals = table.sheet.numerals(table.cells(name), lambda row: table.place(row, name))
@@ -134,7 +136,7 @@ def _arrivals(
     angled = np.zeros(len(links), bool)
     for kind in KINDS.keys() & read.keys():
         angled |= KINDS[kind].model.angular & ~np.isnan(read[kind])
-    signals: dict[Any, dict[str, int]] = {}
+    sent: dict[Any, list[int]] = {}
     for row, time in enumerate(times):
         if time.is_nan() or float(time) in notation.no_signal:
             continue
@@ -147,24 +149,47 @@ def _arrivals(
                     "arrival on a row of its own, with the anchor under to."
                 )
             links[row] = links[row][::-1]
-        sender, receiver = links[row]
-        heard = signals.setdefault((sender, epochs and epochs[row]), {})
-        if heard.setdefault(receiver, row) != row:
-            raise InputError(
-                f"{table.place(row)}: '{receiver}' already heard '{sender}' on line "
-                f"{table.lines[heard[receiver]]}. Tell the signals apart with a column epoch."
-            )
+        sent.setdefault((links[row][0], epochs and epochs[row]), []).append(row)
+    stamps = None if read["time"] is None else read["time"].copy()
     values, exact = np.full(len(links), np.nan), Context(traps=[])
     refs = list(read.get("ref", [None] * len(links)))
-    for heard in signals.values():
-        first = min(heard.values(), key=times.__getitem__)
+    for heard in (s for rows in sent.values() for s in _signals(table, rows, links, stamps)):
+        first = min(heard, key=times.__getitem__)
         # Without its reference's own zero, a signal's TDoAs would lose a reading in silence.
-        if name == "tdoa" and all(times[row] for row in heard.values()):
+        if name == "tdoa" and all(times[row] for row in heard):
             raise InputError(f"{table.place(first)}: a tdoa needs a third node in the column ref")
-        for row in heard.values():
+        for row in heard:
             values[row] = float(exact.subtract(times[row], times[first])) * scale
             refs[row] = links[first][1]
-    return {"tdoa": values, "ref": refs, "links": links}
+            if stamps is not None:  # each receiver may have stamped the signal itself
+                stamps[row] = stamps[first]
+    return {"tdoa": values, "ref": refs, "links": links, "time": stamps}
+
+
+def _signals(
+    table: Table, rows: list[int], links: list[tuple[str, str]], stamps: Array | None
+) -> list[list[int]]:
+    """A sender's arrivals in an epoch are one signal, or one at each time if a receiver repeats."""
+    signals = [rows]
+    if stamps is not None and len({links[row][1] for row in rows}) < len(rows):
+        by_time: dict[float, list[int]] = {}
+        for row, stamp in zip(rows, stamps[rows].tolist(), strict=True):
+            if stamp != stamp:
+                raise InputError(f"{table.place(row, 'time')}: the arrival has no time")
+            by_time.setdefault(stamp, []).append(row)
+        if 2 * sum(len(signal) == 1 for signal in by_time.values()) < len(rows):
+            signals = list(by_time.values())
+    for signal in signals:
+        heard: dict[str, int] = {}
+        for row in signal:
+            sender, receiver = links[row]
+            if heard.setdefault(receiver, row) != row:
+                raise InputError(
+                    f"{table.place(row)}: '{receiver}' already heard '{sender}' on line "
+                    f"{table.lines[heard[receiver]]}. Tell the signals apart with a column epoch, "
+                    "or with a time that the arrivals of a signal share."
+                )
+    return signals
 
 
 def _sigmas(table: Table, name: str, sigma: Array, used: Array, default: float | None) -> Any:
@@ -192,9 +217,9 @@ def wide_titles(ids: list[str]) -> dict[str, tuple[str, str]]:
 
 
 def wide_readings(
-    table: Table, meanings: dict[str, tuple[str, str]], notation: Notation
-) -> dict[str, Any]:
-    """A row is an epoch, and a column an anchor."""
+    table: Table, meanings: dict[str, tuple[str, str]], notation: Notation, time: Array | None
+) -> tuple[dict[str, Any], Array]:
+    """A row is an epoch, and a column an anchor. Also returns the row of each link."""
     found = {name: meanings[name] for name in table.names if name in meanings}
     if not found:
         example = next((node for node, _ in meanings.values()), "A1")
@@ -212,7 +237,9 @@ def wide_readings(
         raise InputError(f"{table.place()}: there are no readings under this header")
     tags = table.texts("id") if "id" in table else ["tag"] * count
     epochs = table.texts("epoch") if "epoch" in table else [str(k) for k in range(count)]
-    return {kind: values[row, column] for kind, values in cells.items()} | {
+    read = {kind: values[row, column] for kind, values in cells.items()} | {
         "links": [(heard[c], tags[r]) for r, c in zip(row, column, strict=True)],
         "epoch": [epochs[r] for r in row],
+        "time": None if time is None else time[row],
     }
+    return read, row

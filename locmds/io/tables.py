@@ -191,6 +191,11 @@ def plain_title(title: str) -> str:
     return unicodedata.normalize("NFKC", title).strip().lower()
 
 
+def as_aliases(renames: Mapping[str, str], ours: Collection[str]) -> dict[str, str]:
+    """For a file that may have either our names, or those that the user gave for another file."""
+    return {_name_and_unit(renames[name], {})[0]: name for name in ours if name in renames}
+
+
 def lookalikes(ids: Iterable[Any]) -> list[str]:
     """A finding on ids that may be one id typed in two ways, such as A1 and a1, or 7 and 7.0."""
     first: dict[str, str] = {}

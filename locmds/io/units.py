@@ -26,7 +26,10 @@ DECIBELS = {"dbm": 1.0, "db": 1.0}
 _SPELLINGS = {
     **{unit: unit for unit in (*LENGTHS, *TIMES, *ANGLES, *DECIBELS)},
     **dict.fromkeys(["metre", "metres", "meter", "meters"], "m"),
-    **dict.fromkeys(["sec", "second", "seconds"], "s"),
+    **dict.fromkeys(["sec", "secs", "second", "seconds"], "s"),
+    **dict.fromkeys(["msec", "millis", "milliseconds"], "ms"),
+    **dict.fromkeys(["usec", "micros", "microseconds"], "us"),
+    **dict.fromkeys(["nsec", "nanoseconds"], "ns"),
     **dict.fromkeys(["\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"], "us"),
     **dict.fromkeys(["\N{DEGREE SIGN}", "degree", "degrees"], "deg"),
     **dict.fromkeys(["radian", "radians"], "rad"),

@@ -1,7 +1,7 @@
 """Least squares whose normal equations are a band with a dense border, as those of a path are.
 
-    [H  C]      H = L D L' is the band, of n unknowns.
-    [C' E]      The border's k unknowns have the information S = E - C'M, with M = H⁻¹C.
+[H  C]      H = L D L' is the band, of n unknowns.
+[C' E]      The border's k unknowns have the information S = E - C'M, with M = H⁻¹C.
 """
 
 from collections.abc import Iterable
