@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from locmds.device.locator import Locator as Locator
     from locmds.device.tracker import Tracker as Tracker
     from locmds.errors import InputError as InputError
+    from locmds.inference.bound import crlb as crlb
     from locmds.io.floor_plans import read_walls as read_walls
     from locmds.io.matrices import read_matrix as read_matrix
     from locmds.io.networks import read_network as read_network
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from locmds.mds.result import Embedding as Embedding
     from locmds.site.calibration import calibrate as calibrate
     from locmds.solvers.locate import locate as locate
+    from locmds.study.figures import plot_cdf as plot_cdf
+    from locmds.study.figures import plot_rmse as plot_rmse
+    from locmds.study.figures import plot_trial as plot_trial
     from locmds.study.runner import run as run
     from locmds.study.summary import Study as Study
     from locmds.study.trial import simulate as simulate
@@ -49,6 +53,10 @@ _HOMES = {
     "locate": "solvers.locate",
     "read_network": "io.networks",
     "read_walls": "io.floor_plans",
+    "crlb": "inference.bound",
+    "plot_cdf": "study.figures",
+    "plot_rmse": "study.figures",
+    "plot_trial": "study.figures",
     "run": "study.runner",
     "simulate": "study.trial",
     "Cylinder": "surfaces.shapes",

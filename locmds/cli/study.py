@@ -18,17 +18,15 @@ from locmds.errors import InputError
 @click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]")
 @click.option("--cluster", help="The address of a Dask scheduler.")
 @click.option("--overwrite", is_flag=True, help="Replace another scenario's results.")
-def run(
-    scenario: Path, out: Path | None, workers: int | None, cluster: str | None, overwrite: bool
-) -> None:
+@click.option("--per-node", is_flag=True, help="Write each source's error in each trial.")
+@click.option("--style", help="A matplotlib style for the figures: a name or a file.")
+def run(scenario: Path, out: Path | None, **options: Any) -> None:
     """Run a Monte-Carlo study: a table, CSV files and figures."""
     from locmds.study import runner
 
     announce_compiling()
     out = out or Path("results", scenario.stem)
-    study = runner.run(
-        scenario, workers=workers, cluster=cluster, out=out, overwrite=overwrite, progress=True
-    )
+    study = runner.run(scenario, out=out, progress=True, **options)
     click.echo(_as_text(study.summary))
     for note in study.notes:
         say(note)
@@ -56,8 +54,12 @@ def examples(folder: Path) -> None:
 
 def _as_text(summary: Mapping[str, Any]) -> str:
     columns = []
-    for name, values in summary.items():
+    names = [name for name in summary if name not in ("inconsistent", "crlb_own")]
+    names.insert(names.index("ambiguous") + 1, "inconsistent")
+    names.insert(names.index("crlb") + 1, "crlb_own")
+    for name in names:
         if name not in ("rmse_low", "rmse_high", "crlb_median", "bound"):
+            values = summary[name]
             cells = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in values.tolist()]
             cells = [name.removeprefix("measurements."), *("-" if c == "nan" else c for c in cells)]
             pad = str.ljust if values.dtype == object else str.rjust

@@ -38,6 +38,18 @@ def pinned_down(problem: Problem, state: Array, found: Spread) -> tuple[Array, A
     return covariance, placed
 
 
+def singular(problem: Problem, state: Array, found: Spread) -> Array:
+    """The nodes (trials, n) that can move without changing any reading, to first order.
+
+    Weights that differ widely dilute too, so doubtful trials are looked at with even ones.
+    """
+    free = ~(found.dilution < _DOUBTFUL)
+    if len(doubtful := np.flatnonzero(free.any(axis=1))):
+        even = _generic(problem.take(doubtful), state[doubtful])[0]
+        free[doubtful] &= ~(spread(even, state[doubtful]).dilution < _FREE)
+    return free
+
+
 def hangs_on_the_path_loss(model: NoiseModel, problem: Problem, state: Array) -> Array:
     """The nodes (trials, n) that move with a part of the path loss that no reading shows."""
     required, layout = model.shared.path_loss, problem.layout

@@ -23,6 +23,10 @@ _STATUS_MEANINGS = {
     Status.INCONSISTENT: "the readings contradict each other, and no culprit can be singled out",
     Status.UNDERDETERMINED: "the readings do not pin them down",
 }
+_MEANINGS_FOR_OTHERS = _STATUS_MEANINGS | {
+    Status.INCONSISTENT: "the solver's positions do not fit the readings",
+    Status.UNDERDETERMINED: "the solver, or the readings that it uses, do not pin them down",
+}
 _CAUSES = {
     "moved": "anchor {} is not at its given place",
     "swapped": "anchors {} and {} are swapped",
@@ -65,9 +69,12 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
-def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> list[str]:
+def findings(
+    conversion: Conversion, estimate: Estimate, converged: Array, best_fit: bool = True
+) -> list[str]:
+    """`best_fit` says that the positions are those of maximum likelihood."""
     found, batch = [], conversion.batch
-    for status, meaning in _STATUS_MEANINGS.items():
+    for status, meaning in (_STATUS_MEANINGS if best_fit else _MEANINGS_FOR_OTHERS).items():
         if len(nodes := np.flatnonzero(estimate.status == status)):
             names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
             found.append(f"{status.title()} ({meaning}): {names}.")
@@ -77,7 +84,7 @@ def findings(conversion: Conversion, estimate: Estimate, converged: Array) -> li
     found += [
         *_side_of_the_anchors(batch, estimate),
         *_impossible_pairs(conversion, estimate),
-        *_set_aside(estimate.residuals),
+        *(_set_aside(estimate.residuals) if best_fit else ()),
     ]
     if estimate.noise:
         found.append(

@@ -7,13 +7,15 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.convert import Conversion
+from locmds.core.estimate import Estimates
 from locmds.core.network import Network
 from locmds.inference.anchors.faults import all_misses
+from locmds.inference.returned import misses_of
 from locmds.inference.verdicts import Solution
 from locmds.models.geometry import wrap
 from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
-from locmds.problem.build import likelihood, path_loss_guess, spans
+from locmds.problem.build import likelihood, path_loss_guess, spans, state_of
 
 
 class Residuals(NamedTuple):
@@ -31,6 +33,16 @@ class Residuals(NamedTuple):
         return cls(
             all_misses(unmended, model, setting)[0], (model.problem(setting).weight / good)[0]
         )
+
+    @classmethod
+    def at(cls, given: Batch, used: Batch, found: Estimates) -> "Residuals":
+        """Of the readings as they came, at the positions of a solver that trusts all it `used`."""
+        problem, elsewhere = likelihood(given), given.is_anchor[:, None] & np.isfinite(found.other)
+        positions = np.where(elsewhere, found.other, found.positions)
+        state = state_of(problem, given, np.nan_to_num(positions), found.heading)
+        lost = np.isnan(positions[0, problem.layout.members, 0]).any(axis=1)
+        trusts = np.concatenate([readings.present[0] for readings in used.readings.values()])
+        return cls(np.where(lost, np.nan, misses_of(problem, state)[0]), trusts.astype(float))
 
 
 def residual_table(

@@ -16,7 +16,6 @@ from locmds.noise.fit import Fit, headroom, in_shared_units
 from locmds.noise.model import FAINT, NoiseModel
 from locmds.noise.patterns import Patterns, fit_patterns
 from locmds.noise.variance import widening
-from locmds.numerics.procrustes import procrustes
 from locmds.numerics.sums import finite_median
 from locmds.problem.build import heading_nodes
 from locmds.problem.gauge import Freedom, choose_frame, into_frame, move, pinned
@@ -193,31 +192,3 @@ def condemned(batch: Batch, found: Estimates) -> Estimates:
     placed = found.status != Status.UNDERDETERMINED.code
     status = status_of(batch, placed, placed, ~placed)
     return replace(found, status=status, other=np.full(found.other.shape, np.nan))
-
-
-def judged_by(best: Estimates, batch: Batch, own: Estimates) -> Estimates:
-    """Another solver's positions, with the verdicts of the maximum-likelihood estimates `best`.
-
-    Its covariance is theirs plus its own offset from them, so it describes the position reported.
-    """
-    positions = own.positions
-    if not batch.is_anchor.any():
-        positions = procrustes(positions, best.positions).apply(positions)
-    positions = np.where(batch.is_anchor[:, None], batch.known, positions)
-    swapped = np.linalg.norm(positions - best.other, axis=2) < np.linalg.norm(
-        positions - best.positions, axis=2
-    )
-    nearest = np.where(swapped[:, :, None], best.other, best.positions)
-    offset = positions - nearest
-    unplaced = ~np.isfinite(offset.sum(axis=2))
-    positions[unplaced] = np.nan
-    other = np.where(swapped[:, :, None], best.positions, best.other)
-    other[unplaced] = np.nan
-    return replace(
-        best,
-        positions=positions,
-        covariance=best.covariance + offset[:, :, :, None] * offset[:, :, None, :],
-        status=np.where(unplaced, Status.UNDERDETERMINED.code, best.status),
-        other=other,
-        converged=own.converged,
-    )

@@ -7,6 +7,8 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.numerics.procrustes import procrustes
 
+_INFINITE = 1e38  # stands for it in a float32, and in sums
+
 
 def aligned(positions: Array, truth: Array, anchored: bool) -> Array:
     """The positions as they are scored: unmoved if there are anchors, else rigidly fitted."""
@@ -33,7 +35,7 @@ def report(positions: Array, truth: Array) -> str:
 
 @dataclass(frozen=True)
 class Distribution:
-    """Values of zero or more, in bins 0.05 % wide. Only bins that are hit are kept."""
+    """Values from zero to infinity, in bins 0.05 % wide. Only bins that are hit are kept."""
 
     bins: Array = field(default_factory=lambda: np.empty(0, np.int32))
     counts: Array = field(default_factory=lambda: np.empty(0))
@@ -41,7 +43,7 @@ class Distribution:
 
     @classmethod
     def of(cls, values: Array) -> "Distribution":
-        values = np.sort(values[np.isfinite(values)]).clip(0, 1e38)
+        values = np.sort(values[~np.isnan(values)]).clip(0, _INFINITE)
         # The leading bits of a float are its logarithm, near enough.
         return cls._pooled(
             values.astype(np.float32).view(np.int32) >> 12, np.ones(len(values)), values
@@ -65,4 +67,5 @@ class Distribution:
             return np.full(np.shape(share), np.nan)
         last = self.counts.cumsum() - 1
         ranks = np.stack([last - self.counts + 1, last], axis=1).ravel()
-        return np.asarray(np.interp(share * last[-1], ranks, np.repeat(self.sums / self.counts, 2)))
+        found = np.interp(share * last[-1], ranks, np.repeat(self.sums / self.counts, 2))
+        return np.where(found > _INFINITE**0.5, np.inf, found)

@@ -1,12 +1,18 @@
 """What every solver is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from typing import ClassVar
+
+import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
+from locmds.errors import InputError
 
 
 class Solver(ABC):
@@ -17,6 +23,8 @@ class Solver(ABC):
 
     trusts_values: ClassVar[bool] = True  # or only their order, which cannot convict an anchor
     batched: ClassVar[bool] = True  # whether it gains from many trials at once
+    range_free: ClassVar[bool] = False  # whether it uses only that a link exists: there is no bound
+    libraries: ClassVar[tuple[str, ...]] = ("scipy.special",)  # slow imports that it may need
 
     @abstractmethod
     def place(self, batch: Batch) -> Array:
@@ -25,6 +33,20 @@ class Solver(ABC):
     def estimate(self, batch: Batch) -> Estimates:
         """The positions, with whatever else the method knows of them."""
         return Estimates.bare(self.place(batch))
+
+    def restricted(self, batch: Batch) -> Batch:
+        """The batch with only what the method uses. It is solved, judged and bounded on that."""
+        return batch
+
+    def gives_verdicts(self, batch: Batch) -> bool:
+        """Whether its estimates come with statuses and covariances."""
+        return False
+
+    def prepared(self, batch: Batch) -> Callable[[], Estimates]:
+        """`estimate`, with everything done beforehand that is no part of the method's time."""
+        for name in self.libraries:
+            import_module(name)
+        return partial(self.estimate, batch)
 
     def objection(self, kinds: Collection[str], dim: int) -> str | None:
         """Why the solver cannot work on these kinds of reading, if it cannot."""
@@ -36,3 +58,29 @@ class Solver(ABC):
                     else f"needs {' or '.join(choices)} readings"
                 )
         return None
+
+
+class RangeSolver(Solver):
+    """It uses the ranges, or else the signal strengths, as straight lines in free space."""
+
+    needs = (("range", "rss"),)
+    cooperative: ClassVar[bool] = True  # whether it uses links between two sources
+
+    def restricted(self, batch: Batch) -> Batch:
+        kind = "range" if "range" in batch.readings else "rss"
+        batch, readings = only(batch, [kind]), batch.readings[kind]
+        if not self.cooperative and (peers := ~batch.is_anchor[readings.links].any(axis=1)).any():
+            readings = replace(readings, value=np.where(peers, np.nan, readings.value))
+            batch = replace(batch, readings={kind: readings})
+        return replace(batch, surface=None, geodesic=False) if batch.surface else batch
+
+
+def only(batch: Batch, kinds: Collection[str]) -> Batch:
+    """With no other kinds of reading. It is the same object if it had none."""
+    kept = {kind: readings for kind, readings in batch.readings.items() if kind in kinds}
+    return batch if len(kept) == len(batch.readings) else replace(batch, readings=kept)
+
+
+def check_anchor_count(batch: Batch, name: str, least: int) -> None:
+    if batch.is_anchor.sum() < least:
+        raise InputError(f"the solver {name} needs {f'{least} ' * (least > 1)}anchors")

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.mds.classical import principal_coordinates
-from locmds.solvers.base import Solver
+from locmds.solvers.base import RangeSolver
 from locmds.starts.classical import map_ranges
 
 
 @dataclass(frozen=True)
-class ClassicalMds(Solver):
-    needs = (("range", "rss"),)
-
+class ClassicalMds(RangeSolver):
     def place(self, batch: Batch) -> Array:
         return map_ranges(batch, lambda matrices, dim: principal_coordinates(matrices, dim)[0])

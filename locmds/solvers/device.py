@@ -11,11 +11,11 @@ from locmds.device.locator import Locator
 from locmds.errors import InputError
 from locmds.numerics.sums import sum_by
 from locmds.problem.build import first_weights
-from locmds.solvers.base import Solver
+from locmds.solvers.base import RangeSolver, check_anchor_count
 
 
 @dataclass(frozen=True)
-class Device(Solver):
+class Device(RangeSolver):
     """The kernel that `export-c` writes, in float32."""
 
     quantum: float = 0.0  # ranges are rounded to this many metres
@@ -23,6 +23,7 @@ class Device(Solver):
     max_steps: int = 25
 
     needs = (("range",),)
+    cooperative = False
 
     def __post_init__(self) -> None:
         if not (self.quantum >= 0 and 0 <= self.packet_loss < 1 and self.max_steps >= 1):
@@ -31,8 +32,7 @@ class Device(Solver):
             )
 
     def place(self, batch: Batch) -> Array:
-        if not batch.is_anchor.any():
-            raise InputError("the solver embedded needs anchors")
+        check_anchor_count(batch, "embedded", 1)
         ranges = tag_ranges(batch)
         for trial in ranges if self.packet_loss else ():
             # The losses follow from the readings alone.

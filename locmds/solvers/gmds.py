@@ -1,9 +1,9 @@
 """Generalised MDS (Bronstein, Bronstein and Kimmel, 2006): least stress on a surface."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from locmds.core.batch import Batch
-from locmds.core.estimate import Estimates
+from locmds.solvers.base import only
 from locmds.solvers.ml import MaximumLikelihood
 
 
@@ -13,8 +13,5 @@ class Gmds(MaximumLikelihood):
 
     needs = (("range",), ("surface",))
 
-    def estimate(self, batch: Batch) -> Estimates:
-        return super().estimate(replace(batch, readings={"range": batch.readings["range"]}))
-
-    def is_default_on(self, batch: Batch) -> bool:
-        return batch.readings.keys() == {"range"} and super().is_default_on(batch)
+    def restricted(self, batch: Batch) -> Batch:
+        return super().restricted(only(batch, ["range"]))

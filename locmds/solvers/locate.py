@@ -15,7 +15,8 @@ from locmds.inference.far_sources import far_sources
 from locmds.inference.findings import findings, fitted_noise, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.residuals import Residuals, residual_table
-from locmds.inference.verdicts import condemned, judged_by
+from locmds.inference.returned import judged_by
+from locmds.inference.verdicts import condemned
 from locmds.inference.walls import wall_table
 from locmds.problem.build import heading_nodes
 from locmds.solvers.base import Solver
@@ -42,9 +43,9 @@ def locate(network: Network, solver: Any = "ml") -> Estimate:
     ):
         raise InputError(f"solver {label} {objection}")
     if network.geographic:
-        estimate = on_the_earth(network, lambda flat: _solve(flat, method))
+        estimate = on_the_earth(network, lambda flat: _solve(flat, label, method))
     else:
-        estimate = _solve(network, method)
+        estimate = _solve(network, label, method)
     return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings + network.notes)
 
 
@@ -62,32 +63,44 @@ def as_estimate(batch: Batch, found: Estimates) -> Estimate:
     )
 
 
-def _solve(network: Network, method: Solver) -> Estimate:
+def _solve(network: Network, label: str, method: Solver) -> Estimate:
     conversion = to_batch(network)
-    batch = conversion.batch
-    likeliest = method if isinstance(method, MaximumLikelihood) else MaximumLikelihood()
-    found = likeliest.estimate(batch)
+    batch = method.restricted(conversion.batch)
+    origins = {kind: conversion.origins[kind] for kind in batch.readings}
+    conversion = replace(conversion, batch=batch, origins=origins)
+    judges = method.gives_verdicts(batch)
+    found = (method if judges else MaximumLikelihood()).estimate(batch)
     mistakes, mistaken = likely_mistakes(found)
     if mistaken:
         found = condemned(batch, found)
     if not method.trusts_values:
         other = np.where(batch.is_anchor[:, None], np.nan, found.other)
         found = replace(found, faults=(), other=other)
-    if likeliest is not method:
-        found = judged_by(found, batch, method.estimate(_as_mended(batch, found)))
     residuals = Residuals.of(batch, found.solution)
+    left_out = np.concatenate([~r.present[0] for r in batch.readings.values()])  # no device's fault
+    health = residuals._replace(trusts=np.where(left_out, 1, residuals.trusts))
+    devices = device_table(network.ids, conversion, found.solution, health)
+    noise, walls = fitted_noise(found.solution), wall_table(found.solution)
+    if not judges:  # it has set no reading aside, and has taken no delay or offset out
+        mended = _as_mended(batch, found)
+        found = judged_by(found, batch, method.estimate(mended))
+        residuals = Residuals.at(batch, mended, found)
+        noise, walls = {name: v for name, v in noise.items() if name.endswith("sigma")}, {}
     estimate = replace(
         as_estimate(batch, found),
         estimated_headings=bool(np.isnan(batch.heading[0, heading_nodes(batch)]).any()),
         epochs=conversion.epochs,
         residuals=residual_table(network, conversion, residuals),
-        devices=device_table(network.ids, conversion, found.solution, residuals),
-        walls=wall_table(found.solution),
-        noise=fitted_noise(found.solution),
+        devices=devices,
+        walls=walls,
+        noise=noise,
         faults=() if mistaken else found.faults,
     )
-    notes = mistakes or list(far_sources(batch, estimate))
-    return replace(estimate, findings=findings(conversion, estimate, found.converged[0]) + notes)
+    notes = findings(conversion, estimate, found.converged[0], judges)
+    notes += mistakes or far_sources(batch, estimate)
+    if unused := [kind for kind in network.readings if kind not in batch.readings]:
+        notes.append(f"{label} does not use the {' or '.join(unused)} readings.")
+    return replace(estimate, findings=notes)
 
 
 def _as_mended(batch: Batch, found: Estimates) -> Batch:

@@ -7,8 +7,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.inference.pipeline import LossName, infer
-from locmds.inference.verdicts import judged_by
-from locmds.solvers.base import Solver
+from locmds.solvers.base import Solver, only
 from locmds.starts.surfaces import check_anchors, through_plane
 
 
@@ -18,20 +17,22 @@ class MaximumLikelihood(Solver):
     # With a surface: solve on it, in plan as if it were flat, or in 3-D as if it were not there.
     space: Literal["surface", "flat", "free"] = "surface"
 
-    def is_default_on(self, batch: Batch) -> bool:
-        """Whether it would give just what plain `ml` gives."""
-        return self.loss == "auto" and (self.space == "surface" or batch.surface is None)
+    def restricted(self, batch: Batch) -> Batch:
+        if not batch.surface or self.space == "surface":
+            return batch
+        return only(batch, ["range"]) if self.space == "flat" else replace(batch, surface=None)
+
+    def gives_verdicts(self, batch: Batch) -> bool:
+        return not (batch.surface and self.space == "flat")
 
     def place(self, batch: Batch) -> Array:
         return self.estimate(batch).positions
 
     def estimate(self, batch: Batch) -> Estimates:
+        batch = self.restricted(batch)
         if batch.surface and self.space == "flat":
-            flat = through_plane(batch, batch.surface, self.place)
-            return judged_by(MaximumLikelihood().estimate(batch), batch, Estimates.bare(flat))
-        if batch.surface and self.space == "free":
-            batch = replace(batch, surface=None)
-        elif batch.surface:
+            return Estimates.bare(through_plane(batch, batch.surface, self.place))
+        if batch.surface:
             check_anchors(batch, batch.surface)
         centred, shift = batch.centred()
         found = infer(centred, self.loss)

@@ -14,7 +14,7 @@ from locmds.mds.nonmetric import Ordinal, Ties
 from locmds.mds.smacof import smacof
 from locmds.numerics.procrustes import procrustes
 from locmds.problem.build import as_ranges
-from locmds.solvers.base import Solver
+from locmds.solvers.base import RangeSolver
 from locmds.starts.classical import map_ranges, range_pairs
 
 # Shares of the stress, for the shape and then with the anchors; and of the data, if it is exact.
@@ -23,10 +23,10 @@ _STEPS = 300
 
 
 @dataclass(frozen=True)
-class NonmetricMds(Solver):
+class NonmetricMds(RangeSolver):
     ties: Ties = "weak"
 
-    needs = (("range", "rss"),)
+    libraries = ("scipy.stats",)
     trusts_values = False
 
     def place(self, batch: Batch) -> Array:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from locmds.errors import InputError, suggestion
+from locmds.models.kinds import KINDS
 from locmds.solvers.base import Solver
 from locmds.solvers.classical_mds import ClassicalMds
 from locmds.solvers.custom import Custom
@@ -13,14 +14,21 @@ from locmds.solvers.device import Device
 from locmds.solvers.gmds import Gmds
 from locmds.solvers.ml import MaximumLikelihood
 from locmds.solvers.nonmetric_mds import NonmetricMds
+from locmds.solvers.range_free import DvHop, HopMds
+from locmds.solvers.sdp import Sdp
 from locmds.solvers.smacof import Smacof
 from locmds.solvers.super_mds import SuperMds
+from locmds.solvers.trilateration import Trilateration
 
 SOLVERS: dict[str, Any] = {
     "classical_mds": ClassicalMds,
     "smacof": Smacof,
     "nonmetric_mds": NonmetricMds,
     "super_mds": SuperMds,
+    "trilateration": Trilateration,
+    "dv_hop": DvHop,
+    "hop_mds": HopMds,
+    "sdp": Sdp,
     "embedded": Device,
     "gmds": Gmds,
     "ml": MaximumLikelihood,
@@ -39,7 +47,8 @@ def make_solver(spec: Any, folder: Path = Path()) -> tuple[str, Solver]:
     label = options.pop("label", None)
     solver: Solver
     if callable(name) or ":" in name:
-        solver = Custom(name, options, folder)
+        uses = _kinds(options.pop("uses", None))
+        solver = Custom(name, options, folder, uses)
         solver.load()
     elif name in SOLVERS:
         _check_options(name, options)
@@ -51,6 +60,14 @@ def make_solver(spec: Any, folder: Path = Path()) -> tuple[str, Solver]:
     )
     name = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
     return str(label or (f"{name}({shown})" if shown else name)), solver
+
+
+def _kinds(uses: Any) -> tuple[str, ...]:
+    kinds = tuple(uses) if isinstance(uses, list | tuple) else () if uses is None else (uses,)
+    for kind in map(str, kinds):
+        if kind not in KINDS:
+            raise InputError(f"uses: there is no reading '{kind}'. {suggestion(kind, KINDS)}")
+    return kinds
 
 
 def _check_options(name: str, options: dict[str, Any]) -> None:

@@ -7,17 +7,15 @@ from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.smacof import smacof
-from locmds.solvers.base import Solver
+from locmds.solvers.base import RangeSolver
 from locmds.starts.classical import map_ranges, range_pairs
 
 _TOLERANCE, _STEPS = 1e-7, 2000  # of the stress: leaves a small part of a standard deviation
 
 
 @dataclass(frozen=True)
-class Smacof(Solver):
+class Smacof(RangeSolver):
     weighted: bool = True  # by each range's inverse variance
-
-    needs = (("range", "rss"),)
 
     def place(self, batch: Batch) -> Array:
         return self.estimate(batch).positions

@@ -1,7 +1,7 @@
 """Super MDS: positions from the lengths of edges and the angles between them. See `locmds.smds`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from locmds.numerics.graphs import spanning_trees
 from locmds.smds.linear import fit_edges
 from locmds.smds.placing import Kernel, place_by_kernel
 from locmds.smds.steps import SWEEPS
-from locmds.solvers.base import Solver
+from locmds.solvers.base import Solver, only
 from locmds.starts.edges import Pooling
 from locmds.starts.headings import common_frame_edges
 
@@ -39,6 +39,14 @@ class SuperMds(Solver):
                 return "takes angles between edges in 2-D only"
         return super().objection(kinds, dim)
 
+    def restricted(self, batch: Batch) -> Batch:
+        batch = only(batch, ("range", "elevation", *_BEARINGS, *BETWEEN_EDGES))
+        batch = replace(batch, surface=None, geodesic=False) if batch.surface else batch
+        common = batch.readings.keys() <= {"range", "azimuth", "elevation"}
+        if self.kernel == "reduced" and common and batch.is_anchor.any():
+            return _on_a_tree(batch)
+        return batch
+
     def place(self, batch: Batch) -> Array:
         """From the angles between edges; and from bearings, whatever those leave."""
         batch, centre = batch.centred()
@@ -62,3 +70,13 @@ class SuperMds(Solver):
             kept = spanning_trees(edges.links, np.ascontiguousarray(kept), batch.is_anchor)
         law = batch.readings["range"].noise
         return fit_edges(edges.only(kept), batch.known, batch.size, self.weighted, law)
+
+
+def _on_a_tree(batch: Batch) -> Batch:
+    """Only the readings along the edges that the reduced kernel keeps."""
+    edges, readings = common_frame_edges(Pooling(batch)), {}
+    tree = spanning_trees(edges.links, np.ascontiguousarray(edges.complete), batch.is_anchor)
+    for kind, r in batch.readings.items():
+        edge = (edges.links @ [batch.nodes, 1]).searchsorted(np.sort(r.links) @ [batch.nodes, 1])
+        readings[kind] = replace(r, value=np.where(tree[:, edge], r.value, np.nan))
+    return replace(batch, readings=readings)

@@ -1,54 +1,107 @@
 """Which figures a study gets, and what goes into them."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from locmds.core.estimate import Estimates
+from locmds.errors import InputError, suggestion
 from locmds.io.scenarios import Point
 from locmds.numerics.procrustes import procrustes
+from locmds.plot import study as curves
 from locmds.plot.network import NetworkView
-from locmds.plot.study import plot_cdf, plot_rmse
-from locmds.plot.style import save
+from locmds.plot.style import save, styled
 from locmds.plot.surface import plot_on
 from locmds.simulation.deployment import Site
-from locmds.simulation.scene import chunks, draw
-from locmds.study.chunk import solve_all
+from locmds.study.chunk import attempt
 from locmds.study.summary import Study
+from locmds.study.trial import check_number, scene_of
+from locmds.study.truth import Truth
 
 
-def draw_figures(study: Study, folder: Path) -> None:
+def draw_figures(study: Study, folder: Path, style: Any) -> None:
     """The RMSE over the sweep; and for its middle point, the error CDF and the first trial."""
-    middle = len(study.points) // 2
-    point = study.points[middle]
-    where = ", ".join(f"{key} = {value}" for key, value in point.values.items())
-    keys = list(point.values)
-    ranging = point.scenario.measurements.range
-    metric = bool(ranging and ranging.law in ("gaussian", "gamma"))
-    figures = {
-        "rmse": plot_rmse(study.summary, keys, study.scenario.title, metric),
-        "cdf": plot_cdf(study.errors[middle], where),
-        "network": plot_on(*_first_trial(point, where), point.surface),
-    }
-    for name, figure in figures.items():
-        save(figure, folder / f"{name}.png", folder / f"{name}.pdf")
+    with styled(style):
+        figures = {"rmse": plot_rmse(study), "cdf": plot_cdf(study), "network": plot_trial(study)}
+        for name, figure in figures.items():
+            save(figure, folder / f"{name}.png", folder / f"{name}.pdf")
 
 
-def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
-    scene = draw(point.scenario, chunks(point.scenario)[0], point.surface).take(slice(1))
-    label = next(
-        (name for name in ("ml", "gmds") if name in point.solvers), list(point.solvers)[-1]
-    )
-    batch = scene.batch
-    found: Estimates = solve_all({label: point.solvers[label]}, batch)[1][label].estimates
+def plot_rmse(study: Any, *, title: str | None = None, style: Any = None) -> Figure:
+    """RMSE against the first swept key, with each solver's bound.
+
+    `study` is a `Study`, or rows of its summary as a DataFrame or a dict of columns.
+    """
+    metric = False
+    if isinstance(study, Study):
+        ranging = study.points[0].scenario.measurements.range
+        metric = bool(ranging and ranging.law in ("gaussian", "gamma"))
+        study, title = study.summary, study.scenario.title if title is None else title
+    summary = {name: np.asarray(study[name]) for name in study}
+    if not len(summary.get("solver", ())) or "crlb" not in summary:
+        raise InputError("plot_rmse takes a Study, or rows of its summary with all their columns")
+    summary = {name: c.astype(object) if c.dtype.kind == "U" else c for name, c in summary.items()}
+    if "crlb_own" not in summary:  # version 0.1.0 wrote only the bound of all readings
+        summary |= {"crlb_own": summary["crlb"], "bound": summary["bound"] + " on all readings"}
+    keys = list(summary)[: list(summary).index("solver")]
+    with styled(style):
+        return curves.plot_rmse(summary, keys, title, metric)
+
+
+def plot_cdf(study: Study, point: int | None = None, *, style: Any = None) -> Figure:
+    """The distribution of the errors at one sweep point, by default the middle one."""
+    point = _number(study, point)
+    errors, first = study.errors[point], sum(len(p.solvers) for p in study.points[:point])
+    placed = curves.share_placed(study.summary)[first : first + len(errors)]
+    with styled(style):
+        return curves.plot_cdf(errors, placed, _where(study.points[point]))
+
+
+def plot_trial(
+    study: Study,
+    point: int | None = None,
+    trial: int = 0,
+    solver: str | None = None,
+    *,
+    style: Any = None,
+) -> Figure:
+    """One trial's truth, and what the solver with this label made of it."""
+    chosen = study.points[_number(study, point)]
+    labels = list(chosen.solvers)
+    solver = solver or next((name for name in ("ml", "gmds") if name in labels), labels[-1])
+    if solver not in labels:
+        raise InputError(f"the study has no solver '{solver}'. {suggestion(solver, labels)}")
+    view = _view(chosen, trial, solver)
+    title = ", ".join(filter(None, [solver, f"trial {trial}", _where(chosen)]))
+    with styled(style):
+        return plot_on(view, title, chosen.surface)
+
+
+def _number(study: Study, point: int | None) -> int:
+    point = len(study.points) // 2 if point is None else point
+    check_number("sweep point", point, len(study.points))
+    return point
+
+
+def _where(point: Point) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in point.values.items())
+
+
+def _view(point: Point, trial: int, label: str) -> NetworkView:
+    scene, solver = scene_of(point, trial), point.solvers[label]
+    batch = solver.restricted(scene.batch)
+    found = Truth(scene).judged(solver, attempt(solver, batch).estimates)
     positions, covariance, other = found.positions[0], found.covariance[0], found.other[0]
     if not batch.is_anchor.any():
         fit = procrustes(positions, scene.positions[0])
         positions, other = fit.apply(positions), fit.apply(other)
         covariance = fit.rotation.T @ covariance @ fit.rotation
-    links = np.concatenate([r.links[r.present[0]][:, [0, -1]] for r in batch.readings.values()])
+    links = np.unique(
+        np.vstack([r.links[r.present[0]][:, [0, -1]] for r in batch.readings.values()]), axis=0
+    )
     barriers = [] if point.surface else Site(point.scenario.region).walls.lines
-    view = NetworkView(
+    return NetworkView(
         batch.ids,
         positions,
         covariance,
@@ -58,4 +111,3 @@ def _first_trial(point: Point, where: str) -> tuple[NetworkView, str]:
         scene.positions[0],
         barriers,
     )
-    return view, ", ".join(filter(None, [label, "trial 0", where]))

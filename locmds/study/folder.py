@@ -20,6 +20,7 @@ from locmds.study.store import CHUNKS
 from locmds.study.summary import Study
 
 _RECORD = "resolved.yaml"
+_TABLES = "summary", "trials", "differences", "node_errors"
 
 
 @contextmanager
@@ -55,21 +56,27 @@ def _check(folder: Path, scenario: Scenario, overwrite: bool) -> None:
     tempfile.TemporaryFile(dir=folder).close()
 
 
-def write_results(folder: Path, study: Study) -> None:
+def write_results(folder: Path, study: Study, style: Any) -> None:
     """Write everything aside first, so that a failure leaves the earlier results whole."""
     from locmds.study.figures import draw_figures
 
     versions = {"locmds": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "numba", "shapely")}
     record = resolved(study.scenario) | {"versions": versions}
+    tables = {name: getattr(study, name) for name in _TABLES}
+    replaces = (folder / _RECORD).exists()
     with staged(folder) as aside:
-        write_table(aside / "summary.csv", study.summary)
-        write_table(aside / "trials.csv", study.trials)
-        draw_figures(study, aside)
+        for name, table in tables.items():
+            if table:
+                write_table(aside / f"{name}.csv", table)
+        draw_figures(study, aside, style)
         text = yaml.dump(
             record, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
         )
         (aside / _RECORD).write_text(text, encoding="utf-8")
+    for name, table in tables.items():
+        if replaces and not table:  # an earlier study's would pass for this one's
+            (folder / f"{name}.csv").unlink(missing_ok=True)
 
 
 def resolved(scenario: Scenario) -> dict[str, Any]:

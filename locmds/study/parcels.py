@@ -12,8 +12,8 @@ from locmds.io.scenarios import Point
 from locmds.solvers.custom import Custom
 from locmds.study.chunk import Score, score_chunk
 
-Task = tuple[Point, range]
-Parcel = tuple[bytes, bytes, range]  # the point, its surface and the trials
+Task = tuple[Point, range, bool]  # the arguments of score_chunk
+Parcel = tuple[bytes, bytes, range, bool]  # the same, with the point and its surface packed apart
 Scores = dict[str, Score]
 
 
@@ -21,7 +21,7 @@ def parcels(tasks: Sequence[Task]) -> Iterator[Parcel]:
     import cloudpickle
 
     packed: dict[int, bytes] = {}
-    for point, chunk in tasks:
+    for point, chunk, per_node in tasks:
         if id(point) not in packed:
             solvers = dict(point.solvers)
             for label, solver in solvers.items():
@@ -38,7 +38,7 @@ def parcels(tasks: Sequence[Task]) -> Iterator[Parcel]:
             packed[id(point)] = cloudpickle.dumps(replace(point, solvers=solvers, surface=None))
         if id(point.surface) not in packed:
             packed[id(point.surface)] = pickle.dumps(point.surface)
-        yield packed[id(point)], packed[id(point.surface)], chunk
+        yield packed[id(point)], packed[id(point.surface)], chunk, per_node
 
 
 def worker_job() -> Callable[[Parcel], Scores | str]:
@@ -81,8 +81,8 @@ def accepted(answer: Scores | str) -> Scores:
     return answer
 
 
-def score_parcel(point: bytes, surface: bytes, chunk: range) -> Scores:
-    return score_chunk(replace(_unpacked(point), surface=_unpacked(surface)), chunk)
+def score_parcel(point: bytes, surface: bytes, chunk: range, per_node: bool) -> Scores:
+    return score_chunk(replace(_unpacked(point), surface=_unpacked(surface)), chunk, per_node)
 
 
 @lru_cache(maxsize=4)

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from locmds.arrays import source_digest
+from locmds.arrays import Array, source_digest
 from locmds.errors import InputError
 from locmds.io.scenarios import Point
 from locmds.io.text import replacing
@@ -19,14 +19,17 @@ from locmds.simulation.scores import Distribution
 from locmds.study.chunk import Score
 
 CHUNKS = ".chunks"
+_TABLES = "columns", "nodes"
 
 
 class ChunkStore:
     """Chunks lie in a folder named for the scenario and for all else that decides their numbers."""
 
-    def __init__(self, out: Path, scenario: str, points: list[Point], overwrite: bool) -> None:
+    def __init__(
+        self, out: Path, scenario: str, points: list[Point], overwrite: bool, per_node: bool
+    ) -> None:
         name = _digest(scenario.encode())
-        self._folder = out / CHUNKS / f"{name}-{_fingerprint(points)}"
+        self._folder = out / CHUNKS / f"{name}-{_fingerprint(points)}{'n' * per_node}"
         for other in set((out / CHUNKS).glob("*-*")) - {self._folder}:
             if not (overwrite or other.name.startswith(name) or (out / "summary.csv").exists()):
                 raise InputError(
@@ -41,13 +44,12 @@ class ChunkStore:
     def save(self, task: int, scores: dict[str, Score]) -> None:
         arrays: dict[str, Any] = {}
         for k, score in enumerate(scores.values()):
-            arrays |= {
-                f"{k} column {name}": c.astype(str) if c.dtype == object else c
-                for name, c in score.columns.items()
-            }
+            for table in _TABLES:
+                for name, c in getattr(score, table).items():
+                    arrays[f"{k} {table} {name}"] = c.astype(str) if c.dtype == object else c
             for part in ("errors", "bounds"):
                 arrays[f"{k} {part}"] = np.stack(list(vars(getattr(score, part)).values()))
-            arrays[f"{k} seconds"] = np.array(score.seconds)
+            arrays[f"{k} pairs"], arrays[f"{k} seconds"] = score.pairs, np.array(score.seconds)
         with replacing(self._folder / f"{task}.npz") as temporary:
             np.savez(temporary, **arrays)
 
@@ -57,20 +59,21 @@ class ChunkStore:
         try:
             with np.load(self._folder / f"{task}.npz") as arrays:
                 for k, label in enumerate(point.solvers):
-                    columns = {
-                        key.split()[2]: arrays[key]
-                        for key in arrays
-                        if key.startswith(f"{k} column")
-                    }
-                    columns["error"] = columns["error"].astype(object)
+                    columns, nodes = (_table(arrays, f"{k} {table} ") for table in _TABLES)
                     errors, bounds = (
                         Distribution(a[0].astype(np.int32), *a[1:])
                         for a in (arrays[f"{k} errors"], arrays[f"{k} bounds"])
                     )
-                    scores[label] = Score(columns, errors, bounds, float(arrays[f"{k} seconds"]))
+                    pairs, seconds = arrays[f"{k} pairs"], float(arrays[f"{k} seconds"])
+                    scores[label] = Score(columns, nodes, errors, bounds, pairs, seconds)
         except (BadZipFile, EOFError, KeyError, ValueError):
             return None
         return scores
+
+
+def _table(arrays: Any, prefix: str) -> dict[str, Array]:
+    table = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    return {name: c.astype(object) if c.dtype.kind == "U" else c for name, c in table.items()}
 
 
 def _digest(content: bytes) -> str:

@@ -8,9 +8,9 @@ from locmds.arrays import Array
 from locmds.core.convert import to_network
 from locmds.core.network import Network
 from locmds.errors import InputError
-from locmds.io.scenarios import read_scenario
+from locmds.io.scenarios import Point, read_scenario
 from locmds.io.text import PathLike
-from locmds.simulation.scene import chunks, draw
+from locmds.simulation.scene import Scene, chunks, draw
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,19 @@ class Trial:
 def simulate(scenario: PathLike | Mapping[str, Any], trial: int = 0, point: int = 0) -> Trial:
     """The network that `run` draws as this trial of this sweep point. Both count from 0."""
     points = read_scenario(scenario)[1]
-    if not 0 <= point < len(points):
-        raise InputError(f"there is no sweep point {point}; they run from 0 to {len(points) - 1}")
-    chosen = points[point].scenario
-    if not 0 <= trial < chosen.trials:
-        raise InputError(f"there is no trial {trial}; they run from 0 to {chosen.trials - 1}")
-    chunk = next(chunk for chunk in chunks(chosen) if trial in chunk)
-    scene, lane = draw(chosen, chunk, points[point].surface), trial - chunk.start
-    network = to_network(scene.batch, lane)
-    return Trial(network, scene.positions[lane], scene.heading[lane], points[point].values)
+    check_number("sweep point", point, len(points))
+    scene = scene_of(points[point], trial)
+    network = to_network(scene.batch, 0)
+    return Trial(network, scene.positions[0], scene.heading[0], points[point].values)
+
+
+def scene_of(point: Point, trial: int) -> Scene:
+    check_number("trial", trial, point.scenario.trials)
+    chunk = next(chunk for chunk in chunks(point.scenario) if trial in chunk)
+    lane = trial - chunk.start
+    return draw(point.scenario, chunk, point.surface).take(slice(lane, lane + 1))
+
+
+def check_number(what: str, number: int, count: int) -> None:
+    if not 0 <= number < count:
+        raise InputError(f"there is no {what} {number}; they run from 0 to {count - 1}")

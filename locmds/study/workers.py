@@ -22,7 +22,7 @@ def score_all(tasks: Sequence[Task], workers: int | None, cluster: str | None) -
     if cluster:
         yield from on_cluster(parcels(tasks), cluster)
         return
-    done, left, paces = 0, sum(len(chunk) for _, chunk in tasks), []
+    done, left, paces = 0, sum(len(chunk) for _, chunk, _ in tasks), []
     while done < len(tasks) and (workers or 1) == 1:
         began, trials = time.perf_counter(), len(tasks[done][1])
         scores = score_chunk(*tasks[done])

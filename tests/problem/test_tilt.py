@@ -61,7 +61,7 @@ def test_the_bound_and_the_leverage_match_finite_differences():
     jacobian = approx_fprime(np.append(HEADINGS, TAGS), readings)
     inverse = np.linalg.inv(jacobian.T @ jacobian)
     batch, heading = to_batch(site(headings=None)).batch, np.append(HEADINGS, np.zeros(6))[None]
-    bound = cramer_rao(batch, TRUTH[None], heading, ~batch.is_anchor[None])[0, 4:]
+    bound = cramer_rao(batch, TRUTH[None], heading)[0, 4:]
     assert np.einsum("naa->na", bound).ravel() == pytest.approx(np.diag(inverse)[4:], rel=1e-3)
     problem = likelihood(batch)
     found = spread(problem, state_of(problem, batch, TRUTH[None], heading), leverage=True)

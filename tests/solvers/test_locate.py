@@ -109,7 +109,8 @@ def test_epochs_give_a_position_each_and_an_anchor_one_heading(solver):
     )
     estimate = locmds.locate(network, solver)
     assert estimate.epochs == [None] * 4 + list(range(4, 54))
-    assert estimate.headings[:4] == pytest.approx(true_headings(4))
+    headings = true_headings(4) if solver in ("super_mds", "ml") else [np.nan] * 4
+    assert estimate.headings[:4] == pytest.approx(headings, nan_ok=True)
     if solver != "super_mds":  # which needs a node to see two placed ones
         assert estimate.positions == pytest.approx(truth, abs=1e-7)
 
