@@ -7,7 +7,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.noise.model import NoiseModel
 from locmds.problem.minimise import around
-from locmds.problem.problem import Problem
+from locmds.problem.problem import RIDGE, Problem
 from locmds.problem.spread import Spread, spare_rows, spread
 from locmds.search.loop import LARGE
 
@@ -16,6 +16,7 @@ from locmds.search.loop import LARGE
 _DOUBTFUL, _FREE, _LOST = 1e3, 1e7, 1e10
 _FEW_LOOSE = 0.05  # of a large network's nodes: then their surroundings are enough to look at
 _FLAT = 30.0  # a variance that curvature lowers by this factor was that of a flat direction
+_FIRMER = 100.0  # times the ridge: it halves only a variance that is diluted ten billion times
 _SHAKE = 0.2  # of a typical link
 _SHORTEST = 1e-3  # of a typical link: keeps the curvature of a range finite
 
@@ -41,12 +42,19 @@ def pinned_down(problem: Problem, state: Array, found: Spread) -> tuple[Array, A
 def singular(problem: Problem, state: Array, found: Spread) -> Array:
     """The nodes (trials, n) that can move without changing any reading, to first order.
 
-    Weights that differ widely dilute too, so doubtful trials are looked at with even ones.
+    Only the ridge holds such a node, so a firmer one lowers its variance. Weights that differ
+    widely would pass for a ridge, so they are evened out first.
     """
-    free = ~(found.dilution < _DOUBTFUL)
-    if len(doubtful := np.flatnonzero(free.any(axis=1))):
-        even = _generic(problem.take(doubtful), state[doubtful])[0]
-        free[doubtful] &= ~(spread(even, state[doubtful]).dilution < _FREE)
+    free, layout = np.zeros(found.dilution.shape, bool), problem.layout
+    if len(doubtful := np.flatnonzero(~(found.dilution < _DOUBTFUL).all(axis=1))):
+        state = state[doubtful]
+        even = _generic(problem.take(doubtful), state)[0]
+        loose, weight = spread(even, state), np.zeros(state.shape)
+        variance = np.einsum("tnaa->tn", loose.covariance)
+        stiffness = loose.dilution / (variance + 1e-300)
+        layout.positions(weight)[:] = _FIRMER * RIDGE * stiffness[:, :, None]
+        held = spread(even.with_prior(state, weight), state).covariance
+        free[doubtful] = variance > 2 * np.einsum("tnaa->tn", held)
     return free
 
 

@@ -73,7 +73,7 @@ def findings(
     conversion: Conversion, estimate: Estimate, converged: Array, best_fit: bool = True
 ) -> list[str]:
     """`best_fit` says that the positions are those of maximum likelihood."""
-    found, batch = [], conversion.batch
+    found, batch = list[str](), conversion.batch
     for status, meaning in (_STATUS_MEANINGS if best_fit else _MEANINGS_FOR_OTHERS).items():
         if len(nodes := np.flatnonzero(estimate.status == status)):
             names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
@@ -81,11 +81,9 @@ def findings(
     if len(nodes := np.flatnonzero(~converged & np.isin(estimate.status, ["unique", "ambiguous"]))):
         names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
         found.append(f"The solver ran out of steps before it converged on: {names}.")
-    found += [
-        *_side_of_the_anchors(batch, estimate),
-        *_impossible_pairs(conversion, estimate),
-        *(_set_aside(estimate.residuals) if best_fit else ()),
-    ]
+    found += _side_of_the_anchors(batch, estimate)
+    if best_fit:
+        found += [*_impossible_pairs(conversion, estimate), *_set_aside(estimate.residuals)]
     if estimate.noise:
         found.append(
             "Fitted: "

@@ -67,6 +67,7 @@ def plot_rmse(
         if partial:
             lowest = figure.add_subplot(cells[row + 1, column], sharex=axes, ylim=(-5, 108))
             lowest.set_ylabel("" if column else "placed (%)")
+            lowest.set_yticks([0, 50, 100])
             lowest.grid(True)
             axes.tick_params(labelbottom=False)
         x = _abscissa(lowest, table[keys[0] if keys else "solver"])
@@ -162,8 +163,9 @@ def _bounds(
         bound = table["crlb_own"][rows]
         if np.isinf(bound).any():
             name += " (infinite where not drawn)"
-        if not joined or np.isinf(bound).any():
-            look |= {"marker": "_", "markersize": 8 if joined else 18}
+            look["marker"] = "."  # or a lone finite value would not show
+        if not joined:
+            look |= {"marker": "_", "markersize": 18}
         axes.plot(x[rows], bound, label=textwrap.fill(name, _LONGEST_LABEL), zorder=3, **look)
 
 

@@ -13,6 +13,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.errors import InputError
+from locmds.numerics.graphs import connected_groups
 
 
 class Solver(ABC):
@@ -79,6 +80,23 @@ def only(batch: Batch, kinds: Collection[str]) -> Batch:
     """With no other kinds of reading. It is the same object if it had none."""
     kept = {kind: readings for kind, readings in batch.readings.items() if kind in kinds}
     return batch if len(kept) == len(batch.readings) else replace(batch, readings=kept)
+
+
+def where_linked(batch: Batch, positions: Array) -> Array:
+    """With NaN for a source that no chain of readings joins to an anchor, or without anchors to
+    the largest group. A map of all nodes puts those anywhere."""
+    readings = batch.readings["range" if "range" in batch.readings else "rss"]
+    group = connected_groups(readings.links, readings.present * 1.0, np.ones(batch.nodes, bool))
+    if not group.any():
+        return positions
+    counts, trials = np.zeros(group.shape), np.arange(batch.trials)[:, None]
+    if batch.is_anchor.any():
+        counts[trials, group[:, batch.is_anchor]] = 1
+        kept = counts[trials, group] > 0
+    else:
+        np.add.at(counts, (trials, group), 1)
+        kept = group == counts.argmax(axis=1, keepdims=True)
+    return np.where(kept[:, :, None], positions, np.nan)
 
 
 def check_anchor_count(batch: Batch, name: str, least: int) -> None:

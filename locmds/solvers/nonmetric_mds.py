@@ -14,7 +14,7 @@ from locmds.mds.nonmetric import Ordinal, Ties
 from locmds.mds.smacof import smacof
 from locmds.numerics.procrustes import procrustes
 from locmds.problem.build import as_ranges
-from locmds.solvers.base import RangeSolver
+from locmds.solvers.base import RangeSolver, where_linked
 from locmds.starts.classical import map_ranges, range_pairs
 
 # Shares of the stress, for the shape and then with the anchors; and of the data, if it is exact.
@@ -54,4 +54,4 @@ class NonmetricMds(RangeSolver):
         start = procrustes(shape, np.where(linked, batch.known, np.nan), scale=True).apply(shape)
         start = np.where(batch.unknown, start, batch.known)
         positions, _, steps = smacof(order, start, batch.unknown, _TOLERANCE, _STEPS, _FLOOR)
-        return Estimates.bare(positions + centre, steps < _STEPS)
+        return Estimates.bare(where_linked(batch, positions + centre), steps < _STEPS)

@@ -7,7 +7,7 @@ from locmds.core.batch import Batch
 from locmds.core.estimate import Estimates
 from locmds.mds.classical import rough_coordinates
 from locmds.mds.smacof import smacof
-from locmds.solvers.base import RangeSolver
+from locmds.solvers.base import RangeSolver, where_linked
 from locmds.starts.classical import map_ranges, range_pairs
 
 _TOLERANCE, _STEPS = 1e-7, 2000  # of the stress: leaves a small part of a standard deviation
@@ -27,4 +27,4 @@ class Smacof(RangeSolver):
             pairs = replace(pairs, weight=(pairs.weight > 0).astype(float))
         start = map_ranges(batch, rough_coordinates)
         positions, _, steps = smacof(pairs, start, batch.unknown, _TOLERANCE, _STEPS)
-        return Estimates.bare(positions + centre, steps < _STEPS)
+        return Estimates.bare(where_linked(batch, positions + centre), steps < _STEPS)
