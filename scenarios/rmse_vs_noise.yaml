@@ -1,5 +1,5 @@
 # How close does each method come to the bound as the ranges get noisier?
-# classical_mds and smacof use the ranges alone; the bound counts the angles too.
+# classical_mds and smacof use the ranges alone, so they have a bound of their own.
 title: Ranges and 5° bearings, 16 sources in 10 x 10 m
 seed: 1
 trials: 1000

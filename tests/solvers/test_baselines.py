@@ -26,7 +26,9 @@ def mesh():
     truth = points(sources=40)
     network = measure(truth, anchors=6, radius=3.5)
     graph = coo_array((np.ones(len(network.links)), network.links.T))
-    return truth[:6], network, shortest_path(graph.tocsr(), unweighted=True)
+    hops = shortest_path(graph.tocsr(), unweighted=True)
+    reached = np.isfinite(hops[0])  # two sources hear only each other
+    return truth[:6], network, hops[np.ix_(reached, reached)], reached
 
 
 @pytest.mark.parametrize("dim", [2, 3])
@@ -52,19 +54,20 @@ def test_level_anchors_with_known_heights(solver):
 
 
 def test_dv_hop(mesh):
-    anchors, network, hops = mesh
+    anchors, network, hops, reached = mesh
     length = cdist(anchors, anchors).sum(axis=1) / hops[:6, :6].sum(axis=1)
     expected = [laterated(anchors, row * length[row.argmin()]) for row in hops[6:, :6]]
-    assert locmds.locate(network, "dv_hop").positions[6:] == pytest.approx(np.array(expected))
+    found = locmds.locate(network, "dv_hop").positions
+    assert found[reached][6:] == pytest.approx(np.array(expected))
 
 
 def test_hop_mds(mesh):
-    anchors, network, hops = mesh
+    anchors, network, hops, reached = mesh
     shape = ClassicalMDS(metric="precomputed").fit_transform(hops)
     shape -= shape[:6].mean(axis=0)
     turn, overlap = orthogonal_procrustes(shape[:6], anchors - anchors.mean(axis=0))
     expected = shape @ turn * overlap / (shape[:6] ** 2).sum() + anchors.mean(axis=0)
-    assert locmds.locate(network, "hop_mds").positions[6:] == pytest.approx(expected[6:])
+    assert locmds.locate(network, "hop_mds").positions[reached][6:] == pytest.approx(expected[6:])
 
 
 def test_sdp_is_exact_where_each_node_sees_three_earlier_ones():

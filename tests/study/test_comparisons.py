@@ -156,3 +156,12 @@ def test_seconds_leave_out_compiling_and_conversion(monkeypatch):
 
     monkeypatch.setattr(custom, "to_network", slow_conversion)
     assert locmds.run(scenario(trials=3, solvers=[solve]), workers=1).summary["seconds"] == [3]
+
+
+def test_the_manual_goes_from_a_function_to_a_figure_and_a_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec((ROOT / "docs/compare.md").read_text("utf-8").split("```python")[1].split("```")[0], {})
+    assert Path("rmse.pdf").read_bytes().startswith(b"%PDF")
+    table = pd.read_csv("table.csv").pivot(index="links.radius", columns="solver")
+    assert (table["rmse", "smacof"] < table["rmse", "mine"]).all()
+    assert (table["rmse", "smacof"] / table["crlb_own", "smacof"]).between(0.9, 1.1).all()
