@@ -124,7 +124,7 @@ def _curves(
     for k, label in enumerate(labels):
         rows = _rows_of(table, x, [label])
         rmse, low, high = (table[name][rows] for name in ("rmse", "rmse_low", "rmse_high"))
-        look = series(k) | ({} if joined else {"linestyle": "none"})
+        look: dict[str, Any] = series(k) | ({} if joined else {"linestyle": "none"})
         axes.plot(x[rows], rmse, label=label, **look)
         if joined:
             axes.fill_between(x[rows], low, high, color=look["color"], alpha=0.18, linewidth=0)

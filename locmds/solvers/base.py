@@ -64,7 +64,7 @@ class Solver(ABC):
 class RangeSolver(Solver):
     """It uses the ranges, or else the signal strengths, as straight lines in free space."""
 
-    needs = (("range", "rss"),)
+    needs: ClassVar[tuple[tuple[str, ...], ...]] = (("range", "rss"),)
     cooperative: ClassVar[bool] = True  # whether it uses links between two sources
 
     def restricted(self, batch: Batch) -> Batch:

@@ -54,7 +54,7 @@ class HopMds(Solver):
         (links, present), positions = _heard(batch), batch.known.copy()
         hops, (trial, row) = np.full((batch.trials, *[batch.nodes] * 2), np.nan), present.nonzero()
         hops[trial, links[row, 0], links[row, 1]] = hops[trial, links[row, 1], links[row, 0]] = 1
-        hops[:, *np.diag_indices(batch.nodes)] = 0
+        hops[:, np.eye(batch.nodes, dtype=bool)] = 0
         for matrix, known in zip(fill_by_shortest_paths(hops), positions, strict=True):
             group = np.isfinite(matrix).argmax(axis=1)  # named by its first node
             for name in np.flatnonzero(np.bincount(group[batch.is_anchor]) > batch.dim):

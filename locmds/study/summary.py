@@ -69,7 +69,7 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
             notes += _troubles(label, table, swept)
     if any(not point.scenario.anchors.size for point in points):
         notes.append("Without anchors, estimates are scored after a rigid fit onto the truth.")
-    if any("without" in row["bound"] for row in rows):
+    if any("without" in str(row["bound"]) for row in rows):
         notes.append(
             "Blocked links and outliers have no valid bound: crlb is that of the same links "
             "without them."
@@ -92,6 +92,7 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
 
 def _joined(pieces: list[dict[str, Array]]) -> dict[str, Array]:
     """One table, with NaN in a column that a piece lacks. It empties them, to save memory."""
+    names = {name: None for piece in pieces for name in piece}
     sizes = [len(piece.get("trial", ())) for piece in pieces]
     return {
         name: np.concatenate(
@@ -100,7 +101,7 @@ def _joined(pieces: list[dict[str, Array]]) -> dict[str, Array]:
                 for piece, size in zip(pieces, sizes, strict=True)
             ]
         )
-        for name in list(max(pieces, key=len))
+        for name in names
     }
 
 

@@ -44,7 +44,7 @@ class Truth:
             problem = likelihood(batch)
             state = state_of(problem, batch, scene.positions, scene.heading)
             self._yardsticks[key] = Yardstick.at_the_truth(batch, problem, state)
-        placed = np.isfinite(found.positions).all(axis=2)
+        placed = np.isfinite(found.positions.sum(axis=2))
         positions = np.where(placed[:, :, None], found.positions, np.nan)
         as_scored = aligned(positions, scene.positions, bool(batch.is_anchor.any()))
         misfit = self._yardsticks[key].contradicts(as_scored)

@@ -27,8 +27,9 @@ def mesh():
     network = measure(truth, anchors=6, radius=3.5)
     graph = coo_array((np.ones(len(network.links)), network.links.T))
     hops = shortest_path(graph.tocsr(), unweighted=True)
-    reached = np.isfinite(hops[0])  # two sources hear only each other
-    return truth[:6], network, hops[np.ix_(reached, reached)], reached
+    reached = np.isfinite(hops[6])  # some anchors and sources are cut off
+    assert 3 <= reached[:6].sum() < 6
+    return truth[:6][reached[:6]], network, hops[np.ix_(reached, reached)], reached
 
 
 @pytest.mark.parametrize("dim", [2, 3])
@@ -55,19 +56,21 @@ def test_level_anchors_with_known_heights(solver):
 
 def test_dv_hop(mesh):
     anchors, network, hops, reached = mesh
-    length = cdist(anchors, anchors).sum(axis=1) / hops[:6, :6].sum(axis=1)
-    expected = [laterated(anchors, row * length[row.argmin()]) for row in hops[6:, :6]]
+    k = len(anchors)
+    length = cdist(anchors, anchors).sum(axis=1) / hops[:k, :k].sum(axis=1)
+    expected = [laterated(anchors, row * length[row.argmin()]) for row in hops[k:, :k]]
     found = locmds.locate(network, "dv_hop").positions
-    assert found[reached][6:] == pytest.approx(np.array(expected))
+    assert found[reached][k:] == pytest.approx(np.array(expected))
 
 
 def test_hop_mds(mesh):
     anchors, network, hops, reached = mesh
+    k = len(anchors)
     shape = ClassicalMDS(metric="precomputed").fit_transform(hops)
-    shape -= shape[:6].mean(axis=0)
-    turn, overlap = orthogonal_procrustes(shape[:6], anchors - anchors.mean(axis=0))
-    expected = shape @ turn * overlap / (shape[:6] ** 2).sum() + anchors.mean(axis=0)
-    assert locmds.locate(network, "hop_mds").positions[reached][6:] == pytest.approx(expected[6:])
+    shape -= shape[:k].mean(axis=0)
+    turn, overlap = orthogonal_procrustes(shape[:k], anchors - anchors.mean(axis=0))
+    expected = shape @ turn * overlap / (shape[:k] ** 2).sum() + anchors.mean(axis=0)
+    assert locmds.locate(network, "hop_mds").positions[reached][k:] == pytest.approx(expected[k:])
 
 
 def test_sdp_is_exact_where_each_node_sees_three_earlier_ones():
