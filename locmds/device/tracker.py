@@ -27,8 +27,9 @@ from locmds.device.filter.step import report, reset, take
 from locmds.device.locator import ENTRIES, STATUSES, checked_anchors, height_limits
 from locmds.errors import InputError
 
-KINDS = {"range": RANGE, "tdoa": TDOA, "azimuth": AZIMUTH, "elevation": ELEVATION}
-KINDS |= {"odometry": ODOMETRY, "predict": (_PREDICT := ODOMETRY + 1)}
+PREDICT = ODOMETRY + 1  # a kind of row that only asks where the tag is
+_WHOLE, _REAL = (int, np.integer), (float, int, np.floating)
+_ROUNDING = 1e-6  # seconds: the resolution of a Unix time
 
 # A tracker is one array: the filter's, then the previous row's time and the origin.
 _LEADER = MEMORY_SIZE + -MEMORY_SIZE % 8
@@ -114,7 +115,7 @@ def _take_each(
 ) -> None:
     ahead = np.empty_like(state)
     for t in range(len(out)):
-        if kind[t] != _PREDICT:
+        if kind[t] != PREDICT:
             _take_row(state, anchors, time[t], kind[t], anchor[t], ref[t], value[t], sigma[t])
             _copy_result(state, out[t])
             continue
@@ -124,6 +125,7 @@ def _take_each(
         dt = time[t] - state[_CLOCK] - state[LAG]
         if dt > 0.0:
             predict(site, ahead, leader, rival, dt)
+        ahead[layout.SET_ASIDE] = layout.TOO_LATE if dt < -_ROUNDING else layout.USED
         report(site, ahead, leader, rival)
         _copy_result(ahead, out[t])
 
@@ -203,7 +205,7 @@ class Tracker:
         self.anchors = np.zeros((self.count, 4))
         self.anchors[:, : self.dim], self.anchors[:, _OFFSET] = points - self.origin, offsets
         self._state = state = np.zeros(_STATE_SIZE)
-        reset(state, state[_LEADER:])
+        reset(state)
         state[_SITE:] = *height_limits(self.dim, height, z_min, z_max), 1, np.nan, *self.origin[:2]
 
     def update(self, time: Any, anchor: Any, range: Any, sigma: Any = None) -> TrackFix:
@@ -231,7 +233,10 @@ class Tracker:
 
     def predict(self, time: Any) -> TrackFix:
         """Where the tag will be, no earlier than the newest reading. This changes nothing."""
-        return self.feed(time, _PREDICT, 0, np.nan)
+        fix = self.feed(time, PREDICT, 0, np.nan)
+        if fix.late.any():
+            raise InputError("predict cannot look back past the newest reading; `track` can")
+        return fix
 
     def _take(
         self, time: Any, kind: int, anchor: Any, ref: Any, value: Any, sigma: Any
@@ -239,8 +244,8 @@ class Tracker:
         """One plain reading goes straight to the kernel. `feed` checks all else."""
         if (
             sigma is None
-            and isinstance(time, float)
-            and isinstance(value, float)
+            and isinstance(time, _REAL)
+            and isinstance(value, _REAL)
             and isinstance(anchor, _WHOLE)
             and isinstance(ref, _WHOLE)
             and 0 <= anchor < self.count
@@ -248,17 +253,8 @@ class Tracker:
             and math.isfinite(time)
         ):
             out = np.empty(RESULT_SIZE)
-            _take_one(
-                self._state,
-                self.anchors,
-                time,
-                kind,
-                int(anchor),
-                int(ref),
-                value,
-                self._sigmas[kind],
-                out,
-            )
+            row = float(time), kind, int(anchor), int(ref), float(value), self._sigmas[kind]
+            _take_one(self._state, self.anchors, *row, out)
             return TrackFix(out, self.dim)
         return self.feed(time, kind, anchor, value, ref=ref, sigma=sigma)
 
@@ -273,9 +269,9 @@ class Tracker:
         sigma: ArrayLike | None = None,
         turn: ArrayLike = 0.0,
     ) -> TrackFix:
-        """Rows of mixed kinds, each a value of `KINDS`. A sigma of NaN is one that is not stated.
+        """Rows of the kinds in `filter.layout`, mixed. A sigma of NaN is not stated.
 
-        A row of odometry has `value` metres forward and a `turn`. A row of the kind "predict"
+        A row of odometry has `value` metres forward and a `turn`. A row of the kind PREDICT
         reports the tag at its time, and changes nothing.
         """
         kind, anchor, ref = np.asarray(kind), np.asarray(anchor), np.asarray(ref)
@@ -292,7 +288,7 @@ class Tracker:
         out = np.empty((*shape, RESULT_SIZE))
         if not out.size:
             return TrackFix(out, self.dim)
-        _check_indices("a kind", kind, len(KINDS))
+        _check_indices("a kind", kind, PREDICT + 1)
         _check_indices("an anchor", anchor, self.count)
         if (kind == TDOA).any():
             _check_indices("a reference", np.where(kind == TDOA, ref, 0), self.count)
@@ -309,16 +305,13 @@ class Tracker:
             kind == ODOMETRY, turn, np.where(np.isnan(stated), usual, np.maximum(stated, 1e-6))
         )
         columns = [
-            np.broadcast_to(column.astype(dtype, copy=False), shape or 1)
+            np.full(shape or 1, column, dtype)
             for column, dtype in zip(
                 (time, kind, anchor, ref, value, stated), "dqqqdd", strict=True
             )
         ]
         _take_each(self._state, self.anchors, *columns, out.reshape(-1, RESULT_SIZE))
         return TrackFix(out, self.dim)
-
-
-_WHOLE = int, np.integer
 
 
 def _seconds(time: Any) -> Array:

@@ -21,12 +21,14 @@ Q = D_PH + N
 Q_INFORMATION = Q + 2
 MISFIT = Q_INFORMATION + 2  # the share of the latest readings that looked like outliers
 SURPRISE = MISFIT + 1  # that share, less the usual one
-OUTLIER = SURPRISE + 1  # the chance that the latest reading was one
+TURN_ODDS = SURPRISE + 1  # that the velocity has just jumped
+OUTLIER = TURN_ODDS + 1  # the chance that the latest reading was one
 LASTING = OUTLIER + 1  # the correlation of a link's errors from one reading to the next
+LEVERAGE = LASTING + 1  # the mean share of an innovation's variance that is the state's
 # What is learnt of each kind of reading: the noise's variance over the nominal one, the readings
-# behind that, and the outliers' share, squared width over the nominal variance and share of long.
-NOISE = LASTING + 1
-VARIANCE, SEEN, SHARE, WIDTH, LONG, NOISE_SIZE = range(6)
+# behind that, and the outliers' share and squared width over the nominal variance.
+NOISE = LEVERAGE + 1
+VARIANCE, SEEN, SHARE, WIDTH, NOISE_SIZE = range(5)
 # For each link in memory, the share of its latest readings that were outliers, and its last error.
 LINKS = 16
 BLOCKED = NOISE + NOISE_SIZE * ODOMETRY
@@ -41,9 +43,12 @@ COVARIANCE = OTHER + 3
 RESULT_SIZE = COVARIANCE + 6
 USED, AN_OUTLIER, TOO_LATE = range(3)  # the values of SET_ASIDE
 
+# A filter is STARTING while each reading brings a new link, and SETTLED after its first search.
 PHASE = RESULT_SIZE
 UNPLACED, STARTING, RUNNING, SETTLED = range(4)
-SIZE = PHASE + 1  # a typical link, in metres
+HAS_RUN = PHASE + 1  # whether the beliefs have learnt anything, which a new start then keeps
+FIRST_SIZE = HAS_RUN + 1  # a typical link in metres, at the start
+SIZE = FIRST_SIZE + 1  # and lately
 SPEED = SIZE + 1  # what a tag may do on a site of that size
 INTERVAL = SPEED + 1  # the mean time between readings
 READINGS = INTERVAL + 1  # how many are in that mean
@@ -51,9 +56,10 @@ SINCE_READING = READINGS + 1  # seconds, over any rows of odometry
 LAG = SINCE_READING + 1  # of the latest reading behind the newest, in seconds
 LATE_RUN = LAG + 1  # readings in a row that came too late
 FRESH = LATE_RUN + 1  # links heard lately, at the last count
-SINCE_SEARCH = FRESH + 1  # readings since the last search for a rival
+SINCE_SURVEY = FRESH + 1  # readings since that count
+SINCE_SEARCH = SINCE_SURVEY + 1  # readings since the last search for a rival
 PATIENCE = SINCE_SEARCH + 1  # and until the next
-RIVAL_AGE = PATIENCE + 1  # in rounds of the links. It is 0 when there is no rival.
+RIVAL_AGE = PATIENCE + 1  # 1 + its rounds of the links, and 0 when there is no rival.
 EVIDENCE = RIVAL_AGE + 1  # 2 ln of the rival's odds
 
 # Odometry: whether it drives the motion, the time since its last row and between its last two, its

@@ -8,6 +8,7 @@ from locmds.device.filter.layout import (
     AGES,
     ANCHOR,
     AZIMUTH,
+    FIRST_SIZE,
     FRESH,
     FULL,
     INTERVAL,
@@ -34,13 +35,16 @@ from locmds.models.geometry import azimuth, distance, elevation
 
 _NEAR = 1e-3  # metres from an anchor, within which an angle's gradient levels off
 # Until it is learnt, noise is taken to be large, since too small a sigma rejects good readings.
-FIRST_SIGMA = 0.05  # of a typical link, or radians
+_FIRST_SIGMA = 0.05  # of a typical link, or radians
 # A tag's speed is taken to be what this acceleration, in m/s², reaches over half a link: 2 m/s
 # in a room and 20 m/s on an airfield. But whoever ranges slowly has a slow tag, which moves at
 # most _STRIDE of a link between readings.
 _ACCELERATION, _STRIDE = 0.5, 0.03
 _STALE = 0.5  # of a link: a reading says nothing once the tag may have gone this far
-_LEAST_SIZE = 0.1  # metres
+_LEAST_SIZE = 0.01  # metres
+# Of the anchors' spacing: a link amid a square, and the longest at which the first sigma still lets
+# the anchors tell a direction.
+_AMID, _AFAR = 0.67, 3.0
 
 
 @formula
@@ -56,7 +60,7 @@ def remember(
     ref_y: float,
     ref_z: float,
 ) -> int:
-    """Put a reading in its link's slot, or in place of the oldest. A new link's age is negative."""
+    """Put a reading in its link's slot, or in place of the oldest. A new link's age is HUGE."""
     # Any weights do that no layout of anchors cancels.
     key = 0.31 + float(kind) + 0.7549 * x + 0.5698 * y + 1.3247 * z
     key += 0.4142 * ref_x + 1.7321 * ref_y + 0.2361 * ref_z
@@ -87,7 +91,8 @@ def is_fresh(memory: Array, slot: int) -> bool:
 
 @formula
 def is_angle(site: Site, kind: int) -> bool:
-    return site[FULL] > 0.0 and kind > TDOA
+    angle: bool = site[FULL] > 0.0 and kind > TDOA
+    return angle
 
 
 @formula
@@ -95,7 +100,9 @@ def nominal_variance(site: Site, memory: Array, at: int) -> float:
     """The stated one, or a first guess. The learnt noise is a multiple of it."""
     sigma: float = memory[at + SIGMA]
     if not sigma > 0.0:
-        sigma = FIRST_SIGMA * (1.0 if is_angle(site, int(memory[at + KIND])) else memory[SIZE])
+        sigma = _FIRST_SIGMA * (
+            1.0 if is_angle(site, int(memory[at + KIND])) else memory[FIRST_SIZE]
+        )
     return sigma * sigma
 
 
@@ -129,10 +136,9 @@ def innovation(
         # Far away, the two distances bend alike.
         other = 1.0 / (other + _NEAR)
         bend = abs(bend - other) + min(bend, other) * min(np.sqrt(gx * gx + gy * gy + gz * gz), 1.0)
-    else:
-        value -= belief[OFFSET]
+        return value - length, gx, gy, gz, 0.0, bend
     gain = 1.0 + belief[SCALE]
-    return value - gain * length, gain * gx, gain * gy, gain * gz, length, bend
+    return value - belief[OFFSET] - gain * length, gain * gx, gain * gy, gain * gz, length, bend
 
 
 @formula
@@ -149,28 +155,32 @@ def centre(memory: Array) -> tuple[float, float, float]:
 
 @formula
 def measure_site(memory: Array) -> None:
-    """A typical link is the mean of the ranges, and of other anchors' distances from
-    their reference, or from the first anchor."""
-    total = count = 0.0
+    """Before there is a position, a typical link is the mean range, within bounds that follow from
+    the anchors' spacing: their mean distance from the first, or from their reference."""
+    spacing = pairs = length = ranges = 0.0
     for slot in range(LINKS):
         at = SLOTS + SLOT_SIZE * slot
-        if memory[AGES + slot] < 0.5 * HUGE:
-            kind = int(memory[at + KIND])
-            other = at + REFERENCE if kind == TDOA else SLOTS + ANCHOR
-            length, _, _, _ = distance(
+        if memory[AGES + slot] < HUGE:
+            other = at + REFERENCE if int(memory[at + KIND]) == TDOA else SLOTS + ANCHOR
+            apart, _, _, _ = distance(
                 memory[at + ANCHOR + X] - memory[other + X],
                 memory[at + ANCHOR + Y] - memory[other + Y],
                 memory[at + ANCHOR + Z] - memory[other + Z],
             )
-            if kind == RANGE:
-                length = abs(memory[at + VALUE])
-            if length > _LEAST_SIZE:  # the geometric mean, which one wild range hardly moves
-                total, count = total + np.log(length), count + 1.0
-    memory[SIZE] = np.exp(total / max(count, 1.0))
-    set_speed(memory)
+            if apart > _LEAST_SIZE:
+                spacing, pairs = spacing + apart, pairs + 1.0
+            if int(memory[at + KIND]) == RANGE:
+                length, ranges = length + abs(memory[at + VALUE]), ranges + 1.0
+    size = max(length / ranges, _LEAST_SIZE) if ranges > 0.0 else 0.0
+    if pairs > 0.0:
+        size = min(max(size, _AMID * spacing / pairs), _AFAR * spacing / pairs)
+    memory[FIRST_SIZE] = size if size > 0.0 else 1.0
+    set_size(memory, 0.0)
 
 
 @formula
-def set_speed(memory: Array) -> None:
-    size = memory[SIZE]
+def set_size(memory: Array, away: float) -> None:
+    """The site is as large as it first seemed, or as the tag's distance from the anchors."""
+    size = max(memory[FIRST_SIZE], away)
+    memory[SIZE] = size
     memory[SPEED] = min(np.sqrt(_ACCELERATION * size), _STRIDE * size / (memory[INTERVAL] + 1e-9))

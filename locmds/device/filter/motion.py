@@ -47,10 +47,27 @@ GAP = 32.0
 _WHEEL_SILENCE = 5.0  # of its own intervals: odometry that is silent for longer has stopped
 _HEADING_WANDER = 1e-3  # rad² a second, before any is learnt: 14 degrees in a minute
 _SLIP = 1e-4  # m² a metre: 10 cm in 100 m
+_UPWARD = 0.1  # of a horizontal variance, until more is learnt: most tags keep near one height
+_FROM_REST = 0.05  # of the usual squared speed: what a tag gains before its start is noticed
+_SKID = 0.01  # rad²: what a turn that the odometry missed does to the heading
+_MOST_ASTRAY = 0.1  # of a link: more is a wild reading, or else work for the search
+_TIED = 0.7  # the correlation of the errors in position and velocity after a turn
+
+
+@inlined
+def is_level(site: Site) -> bool:
+    """Whether the height is known."""
+    level: bool = site[Z_MIN] == site[Z_MAX]
+    return level
+
+
+@inlined
+def axes(site: Site) -> int:
+    return 2 if is_level(site) else 3
 
 
 @formula
-def usual_q(memory: Array) -> float:
+def _usual_q(memory: Array) -> float:
     """The q at which a tag changes its velocity entirely while it crosses the site."""
     q: float = memory[SPEED] * memory[SPEED] * memory[SPEED] / memory[SIZE]
     return q
@@ -58,15 +75,17 @@ def usual_q(memory: Array) -> float:
 
 @formula
 def driven(site: Site, memory: Array) -> bool:
-    return site[FULL] > 0.0 and memory[DRIVEN] > 0.0
+    """Whether odometry moves the tag."""
+    driving: bool = site[FULL] > 0.0 and memory[DRIVEN] > 0.0
+    return driving
 
 
 @formula
 def first_q(site: Site, memory: Array, group: int) -> float:
     """Before any is learnt. Group 0 is the horizontal, and 1 the vertical."""
     if group == 1:
-        return 0.0 if site[Z_MIN] == site[Z_MAX] else 0.1 * usual_q(memory)
-    return _HEADING_WANDER if driven(site, memory) else usual_q(memory)
+        return 0.0 if is_level(site) else _UPWARD * _usual_q(memory)
+    return _HEADING_WANDER if driven(site, memory) else _usual_q(memory)
 
 
 @formula
@@ -84,7 +103,44 @@ def forget_velocity(site: Site, memory: Array, belief: Array) -> None:
     for axis in range(3):
         belief[VX + axis] = 0.0
         forget(belief, VX + axis, 0.5 if driven(site, memory) else square)
-    forget(belief, VZ, 0.0 if site[Z_MIN] == site[Z_MAX] else 0.1 * square)
+    forget(belief, VZ, 0.0 if is_level(site) else _UPWARD * square)
+
+
+@formula
+def allow_turn(site: Site, memory: Array, belief: Array, astray: float) -> None:
+    """Widen P for a velocity that has changed by its own size, and has led the tag this far off."""
+    astray = min(astray, _MOST_ASTRAY * memory[SIZE])
+    gained = belief[VX] * belief[VX] + belief[VY] * belief[VY]
+    gained = _SKID if driven(site, memory) else gained + _FROM_REST * memory[SPEED] * memory[SPEED]
+    for axis in range(axes(site)):
+        at, part = P + N * axis + axis, _UPWARD if axis == Z else 1.0
+        tie = _TIED * part * astray * np.sqrt(gained)
+        belief[at] += part * astray * astray
+        belief[at + VX] += tie
+        belief[at + N * VX] += tie
+        belief[at + N * VX + VX] += part * gained
+
+
+@inlined
+def bounced(site: Site, z: float) -> float:
+    """A height mirrored in the limit that it is past. Merely stopping there could leave the tag in
+    the plane of the anchors, where no range would pull it out."""
+    inside = min(max(z, site[Z_MIN]), site[Z_MAX])
+    height: float = min(max(2.0 * inside - z, site[Z_MIN]), site[Z_MAX])
+    return height
+
+
+@inlined
+def keep_height(site: Site, belief: Array) -> None:
+    z = bounced(site, belief[Z])
+    if z != belief[Z]:
+        belief[Z], belief[VZ] = z, -belief[VZ]
+        belief[D_STATE + Z] = belief[D_STATE + VZ] = 0.0
+        for part in range(4):
+            matrix, entry = P + part // 2 * D_STATE, Z + part % 2 * VX
+            for k in range(N):
+                belief[matrix + N * entry + k] *= -1.0
+                belief[matrix + N * k + entry] *= -1.0
 
 
 @inlined
@@ -153,11 +209,12 @@ def _roll(belief: Array, dt: float, forward: float, turn: float) -> None:
 def _move(site: Site, memory: Array, belief: Array, dt: float) -> None:
     if driven(site, memory):
         _roll(belief, dt, dt * memory[WHEEL_SPEED], dt * memory[TURN_RATE])
-    elif dt > GAP * memory[INTERVAL]:
-        level_q = max(belief[Q], first_q(site, memory, 0))
-        _advance(belief, dt, dt, level_q, max(belief[Q + 1], first_q(site, memory, 1)))
-    else:
-        _advance(belief, dt, dt, belief[Q], belief[Q + 1])
+        return
+    level_q, upward_q = belief[Q], belief[Q + 1]
+    if dt > GAP * memory[INTERVAL]:
+        level_q = max(level_q, first_q(site, memory, 0))
+        upward_q = max(upward_q, first_q(site, memory, 1))
+    _advance(belief, dt, dt, level_q, upward_q)
 
 
 @formula

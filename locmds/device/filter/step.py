@@ -18,9 +18,12 @@ from locmds.device.filter.layout import (
     EVIDENCE,
     FRESH,
     FULL,
+    HAS_RUN,
     INTERVAL,
+    KIND,
     LAG,
     LATE_RUN,
+    LEVERAGE,
     LINKS,
     MEMORY_SIZE,
     MISFIT,
@@ -36,13 +39,15 @@ from locmds.device.filter.layout import (
     RESULT_SIZE,
     RIVAL_AGE,
     RUNNING,
-    SEEN,
     SET_ASIDE,
     SETTLED,
     SHARE,
     SINCE_READING,
     SINCE_SEARCH,
+    SINCE_SURVEY,
     SIZE,
+    SLOT_SIZE,
+    SLOTS,
     STARTING,
     STATUS,
     SURPRISE,
@@ -58,9 +63,10 @@ from locmds.device.filter.layout import (
     Y,
     Z,
 )
-from locmds.device.filter.links import is_fresh, measure_site, remember, set_speed
-from locmds.device.filter.motion import GAP, driven, predict, take_odometry
-from locmds.device.filter.search import find_rival, forget_noise, start
+from locmds.device.filter.learning import lasting
+from locmds.device.filter.links import is_fresh, remember
+from locmds.device.filter.motion import GAP, axes, driven, predict, take_odometry
+from locmds.device.filter.search import find_rival, start, survey
 from locmds.device.filter.update import correct, spread
 from locmds.device.layout import (
     AMBIGUOUS,
@@ -77,24 +83,27 @@ from locmds.models.odds import AS_GOOD
 
 _LARGEST_READING = 1e7  # metres: anything more is a fault of the driver, and would overflow float32
 LATEST = 1.0  # seconds by which a reading may be late and still be used
-_LATE_RUN = 8.0  # so many in a row that are later mean that the clock was set back
-_LOST = 0.25  # of a squared link: a position this uncertain is past linearising
+_LATE_RUN = 16.0  # so many in a row that are later mean that the clock was set back
+_INTERVALS = 64.0  # in the mean time between readings: twice GAP, so that it spans a burst
+_LOST = 0.25  # of a squared link: a position that is uncertain by half a link is past linearising
 _PROBATION = 3.0  # rounds of the links in which a new rival's misses are forgiven
-_FADING = 0.98
-_LEAST_PATIENCE, _MOST_PATIENCE = 8.0, 512.0
-_SURPRISED = 0.25
-_MISFITTING = 0.7
-_SAME = 4.0
+_STANDING = 30.0  # rounds: a rival that lasts so long is no accident
+_DECISIVE = 2.0 * AS_GOOD  # twice that of one fix, since the test is made at every reading
+_FADING = 0.98  # of the evidence, a reading: mirror images stay level however long they run
+_LEAST_PATIENCE, _MOST_PATIENCE = 8.0, 512.0  # readings between searches
+_SURPRISED = 0.25  # two outliers more than usual among the latest eight readings
+_MISFITTING = 0.7  # of the latest readings: more outliers than any site is taken to have
+_SAME = 4.0  # squared sds: two filters that are nearer have merged
+_REPEATS = 5.0  # how often the test is taken to count an error that lasts
 
 
 @formula
-def reset(memory: Array, leader: Array) -> None:
+def reset(memory: Array) -> None:
     for entry in range(MEMORY_SIZE):
         memory[entry] = 0.0
     for slot in range(LINKS):
         memory[AGES + slot] = HUGE
     memory[WHEEL_AGE] = np.nan
-    forget_noise(leader)
 
 
 @formula
@@ -103,85 +112,99 @@ def _is_lost(memory: Array, belief: Array) -> bool:
 
 
 @formula
-def _gap(leader: Array, rival: Array) -> float:
-    """Their squared distance in sds, along the axis where it is largest."""
-    most = 0.0
+def _have_merged(leader: Array, rival: Array) -> bool:
     for axis in range(3):
         gap, at = leader[axis] - rival[axis], P + N * axis + axis
-        most = max(most, gap * gap / (leader[at] + rival[at] + 1e-12))
-    return most
+        if gap * gap > _SAME * (leader[at] + rival[at]):
+            return False
+    return True
 
 
 @formula
-def _race(memory: Array, leader: Array, rival: Array, odds: float) -> None:
-    """Weigh one reading's likelihood ratio. The loser of the test, or of a merger, is dropped."""
+def _search(site: Site, memory: Array, leader: Array, rival: Array) -> None:
+    memory[SINCE_SEARCH] = memory[EVIDENCE] = 0.0
+    memory[RIVAL_AGE] = 1.0 if find_rival(site, memory, leader, rival) else 0.0
+
+
+@formula
+def _race(site: Site, memory: Array, leader: Array, rival: Array, odds: float) -> None:
+    """Weigh one reading's likelihood ratio. A rival that loses, merges or fails too is dropped."""
     memory[RIVAL_AGE] += 1.0 / memory[FRESH]
-    evidence = _FADING * memory[EVIDENCE] + 2.0 * np.log(odds)
+    repeats = 1.0 + _REPEATS * lasting(leader) / (1.0 - lasting(leader))
+    evidence = _FADING * memory[EVIDENCE] + 2.0 * np.log(odds) / repeats
     trying = memory[RIVAL_AGE] < 1.0 + _PROBATION
-    merged = not trying and _gap(leader, rival) < _SAME
     if trying:
         evidence = max(evidence, 0.0)
-    if evidence > (0.0 if merged else AS_GOOD):
+    if evidence > _DECISIVE:
         for entry in range(BELIEF_SIZE):
             leader[entry], rival[entry] = rival[entry], leader[entry]
-        evidence, memory[RIVAL_AGE] = -evidence, 1.0 + 2.0 * _PROBATION
+        evidence = -evidence
     memory[EVIDENCE] = evidence
-    if merged or not evidence > -2.0 * AS_GOOD or _is_lost(memory, rival):
-        memory[RIVAL_AGE] = memory[SINCE_SEARCH] = 0.0
-    if merged:
+    merged = not trying and _have_merged(leader, rival)
+    failing = not trying and min(leader[SURPRISE], rival[SURPRISE]) > _SURPRISED
+    if merged or failing or not evidence > -_DECISIVE or _is_lost(memory, rival):
+        standing, memory[RIVAL_AGE] = memory[RIVAL_AGE] > _STANDING, 0.0
+        if standing and not merged:  # a turn may have thrown it off, and its cause remain
+            memory[PHASE] = RUNNING
+            _search(site, memory, leader, rival)
+    if merged:  # as mirror images do at the mirror, and soon they part again
         memory[PATIENCE] = _LEAST_PATIENCE
 
 
 @formula
-def _begin(site: Site, memory: Array, leader: Array, rival: Array) -> None:
-    """Fix the tag from the links in memory."""
-    if memory[PHASE] == UNPLACED or leader[NOISE + SEEN] + leader[NOISE + NOISE_SIZE + SEEN] == 0.0:
-        measure_site(memory)
-    memory[RIVAL_AGE] = memory[EVIDENCE] = memory[SINCE_SEARCH] = 0.0
-    memory[PATIENCE] = _LEAST_PATIENCE
-    if start(site, memory, leader):
-        memory[PHASE] = STARTING
-        if find_rival(site, memory, leader, rival):
-            memory[RIVAL_AGE] = 1.0
+def _follow(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -> None:
+    memory[PHASE], memory[HAS_RUN] = max(memory[PHASE], float(RUNNING)), 1.0
+    density = correct(site, memory, leader, slot)
+    memory[SET_ASIDE] = AN_OUTLIER if leader[OUTLIER] > 0.5 else USED
+    memory[SINCE_SURVEY] += 1.0
+    if memory[SINCE_SURVEY] >= float(LINKS):
+        memory[SINCE_SURVEY], heard = 0.0, memory[FRESH]
+        survey(memory, leader)
+        if memory[FRESH] < min(heard, float(2 * axes(site))):  # the few that are left may be flat
+            memory[PATIENCE] = _LEAST_PATIENCE
+    if memory[RIVAL_AGE] > 0.0:
+        _race(site, memory, leader, rival, correct(site, memory, rival, slot) / density)
+        return
+    memory[SINCE_SEARCH] += 1.0
+    if memory[SINCE_SEARCH] >= (
+        _LEAST_PATIENCE if leader[SURPRISE] > _SURPRISED else memory[PATIENCE]
+    ):
+        memory[PHASE], memory[PATIENCE] = SETTLED, min(2.0 * memory[PATIENCE], _MOST_PATIENCE)
+        _search(site, memory, leader, rival)
 
 
 @formula
-def _follow(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -> None:
-    density = correct(site, memory, leader, slot)
-    memory[SET_ASIDE] = AN_OUTLIER if leader[OUTLIER] > 0.5 else USED
-    if memory[RIVAL_AGE] > 0.0:
-        _race(memory, leader, rival, correct(site, memory, rival, slot) / density)
-        return
-    memory[SINCE_SEARCH] += 1.0
-    due = _LEAST_PATIENCE if leader[SURPRISE] > _SURPRISED else memory[PATIENCE]
-    if memory[SINCE_SEARCH] >= due:
-        memory[SINCE_SEARCH] = memory[EVIDENCE] = 0.0
-        memory[PATIENCE] = min(2.0 * memory[PATIENCE], _MOST_PATIENCE)
-        set_speed(memory)
-        memory[RIVAL_AGE] = 1.0 if find_rival(site, memory, leader, rival) else 0.0
-        memory[PHASE] = SETTLED
+def _verdict(site: Site, memory: Array, leader: Array) -> int:
+    too_few = memory[FRESH] < float(axes(site)) and not driven(site, memory)
+    if memory[PHASE] == UNPLACED or too_few or _is_lost(memory, leader):
+        return UNDERDETERMINED
+    # Against a settled leader, a rival counts once it has stood the test for a while, or leads.
+    tested = memory[RIVAL_AGE] > 1.0 + 2.0 * _PROBATION or memory[EVIDENCE] > 0.5 * AS_GOOD
+    if memory[RIVAL_AGE] > 0.0 and (tested or memory[PHASE] != SETTLED):
+        return AMBIGUOUS
+    return INCONSISTENT if leader[MISFIT] > _MISFITTING else UNIQUE
 
 
 @formula
 def report(site: Site, memory: Array, leader: Array, rival: Array) -> int:
-    """Put the result at the head of `memory`, and return the status."""
-    status = UNIQUE
-    doubted = memory[PHASE] != SETTLED or memory[RIVAL_AGE] > 1.0 + 2.0 * _PROBATION
-    if memory[PHASE] == UNPLACED or _is_lost(memory, leader):
-        status = UNDERDETERMINED
-    elif memory[RIVAL_AGE] > 0.0 and (doubted or memory[EVIDENCE] > 0.5 * AS_GOOD):
-        status = AMBIGUOUS
-    elif leader[MISFIT] > _MISFITTING:
-        status = INCONSISTENT
+    """Put the result at the head of `memory`, and return the status.
+
+    P averages a link's noise over axes / (leverage x links) readings, but what lasts does not
+    average out. Of that, the residuals show only the share (links - axes) / links.
+    """
+    status, free = _verdict(site, memory, leader), float(axes(site))
+    wider = 1.0 + lasting(leader) * free / (
+        leader[LEVERAGE] * max(memory[FRESH] - free, 1.0) + 0.01
+    )
     pace = memory[WHEEL_SPEED] if driven(site, memory) else 1.0
     for axis in range(3):
         memory[POSITION + axis] = leader[axis]
         memory[VELOCITY + axis] = leader[VX + axis] * (1.0 if axis == Z else pace)
         memory[OTHER + axis] = rival[axis] if status == AMBIGUOUS else np.nan
-        memory[COVARIANCE + axis] = leader[P + N * axis + axis]
-    memory[COVARIANCE + XY] = leader[P + Y]
-    memory[COVARIANCE + XZ] = leader[P + Z]
-    memory[COVARIANCE + YZ] = leader[P + N + Z]
+        memory[COVARIANCE + axis] = wider * leader[P + N * axis + axis]
+    memory[COVARIANCE + XY] = wider * leader[P + Y]
+    memory[COVARIANCE + XZ] = wider * leader[P + Z]
+    memory[COVARIANCE + YZ] = wider * leader[P + N + Z]
     if memory[PHASE] == UNPLACED:
         for entry in range(POSITION, RESULT_SIZE):
             memory[entry] = np.nan
@@ -193,17 +216,43 @@ def report(site: Site, memory: Array, leader: Array, rival: Array) -> int:
 def _keep_time(site: Site, memory: Array, leader: Array, rival: Array, elapsed: float) -> bool:
     """Move on to a reading's time, unless it is late. Returns whether it may be used."""
     dt = elapsed - memory[LAG]
-    memory[LAG] = max(-dt, 0.0)
+    memory[LAG], memory[SET_ASIDE] = max(-dt, 0.0), USED
     if dt > 0.0:
+        memory[SINCE_READING] += dt
         predict(site, memory, leader, rival, dt)
     if memory[LAG] <= LATEST:
         memory[LATE_RUN] = 0.0
         return True
     memory[LATE_RUN] += 1.0
     if memory[LATE_RUN] >= _LATE_RUN:
-        reset(memory, leader)
+        reset(memory)
     memory[SET_ASIDE] = TOO_LATE
     return False
+
+
+@formula
+def _learn_interval(memory: Array) -> None:
+    dt, usual = memory[SINCE_READING], memory[INTERVAL]
+    memory[READINGS], memory[SINCE_READING] = min(memory[READINGS] + 1.0, _INTERVALS), 0.0
+    if memory[READINGS] > GAP and usual > 0.0:
+        dt = min(dt, GAP * usual)
+    memory[INTERVAL] += (dt - usual) / memory[READINGS]
+
+
+@formula
+def _use(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -> None:
+    """Start again from all links while the tag is lost or links are new, and else follow it."""
+    new = not is_fresh(memory, slot)
+    if memory[AGES + slot] >= HUGE:
+        share = leader[NOISE + NOISE_SIZE * int(memory[SLOTS + SLOT_SIZE * slot + KIND]) + SHARE]
+        leader[BLOCKED + slot] = rival[BLOCKED + slot] = share
+    memory[AGES + slot] = memory[LAG]
+    starting = memory[PHASE] == STARTING and new and 2.0 * memory[FRESH] < float(LINKS)
+    if not (memory[PHASE] == UNPLACED or starting or _is_lost(memory, leader)):
+        _follow(site, memory, leader, rival, slot)
+    elif start(site, memory, leader):
+        memory[PHASE], memory[PATIENCE] = STARTING, _LEAST_PATIENCE
+        _search(site, memory, leader, rival)
 
 
 @formula
@@ -227,28 +276,13 @@ def take(
 
     A sigma of 0 is one that is not stated. Odometry has its turn in place of the sigma.
     """
-    memory[SET_ASIDE] = USED
-    memory[SINCE_READING] += max(elapsed - memory[LAG], 0.0)
-    if _keep_time(site, memory, leader, rival, elapsed) and abs(value) < _LARGEST_READING:
-        if site[FULL] > 0.0 and kind == ODOMETRY:
+    if _keep_time(site, memory, leader, rival, elapsed) and value == value:
+        if abs(value) >= _LARGEST_READING:
+            memory[SET_ASIDE] = AN_OUTLIER
+        elif site[FULL] > 0.0 and kind == ODOMETRY:
             take_odometry(site, memory, leader, rival, value, sigma)
-            return report(site, memory, leader, rival)
-        dt, usual = memory[SINCE_READING], memory[INTERVAL]
-        memory[READINGS], memory[SINCE_READING] = min(memory[READINGS] + 1.0, 64.0), 0.0
-        memory[INTERVAL] += (
-            (min(dt, GAP * usual) if memory[READINGS] > 32.0 and usual > 0.0 else dt) - usual
-        ) / memory[READINGS]
-        slot = remember(memory, kind, value, sigma, x, y, z, ref_x, ref_y, ref_z)
-        new = not is_fresh(memory, slot)
-        if memory[AGES + slot] >= HUGE:
-            leader[BLOCKED + slot] = rival[BLOCKED + slot] = leader[
-                NOISE + NOISE_SIZE * kind + SHARE
-            ]
-        memory[AGES + slot] = memory[LAG]
-        starting = memory[PHASE] == STARTING and new and memory[FRESH] < 0.5 * float(LINKS)
-        if memory[PHASE] == UNPLACED or starting or _is_lost(memory, leader):
-            _begin(site, memory, leader, rival)
         else:
-            memory[PHASE] = max(memory[PHASE], float(RUNNING))
-            _follow(site, memory, leader, rival, slot)
+            _learn_interval(memory)
+            slot = remember(memory, kind, value, sigma, x, y, z, ref_x, ref_y, ref_z)
+            _use(site, memory, leader, rival, slot)
     return report(site, memory, leader, rival)
