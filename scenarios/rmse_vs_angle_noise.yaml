@@ -1,20 +1,19 @@
 # Which Super MDS kernel should I use, and what does weighting buy?
-title: Super MDS kernels, with ranges good to 0.3 m
+title: Super MDS kernels, with ranges good to 0.2 m
 seed: 1
-trials: 1000
+trials: 500
 region: {box: [10, 10]}
 anchors: {at: [[0, 0], [10, 0], [10, 10], [0, 10]]}
 sources: {count: 16}
 measurements:
-  range: {sigma: 0.3}
-  aoa: {sigma_deg: 5, frame: common}
+  range: {sigma: 0.2, law: gamma}
+  edge_angles: {bound_deg: 20, pairs: all}
 sweep:
-  measurements.aoa.sigma_deg: [1, 2, 5, 10, 20]
+  measurements.edge_angles.bound_deg: [10, 20, 40, 60, 80]
 solvers:
-  - {super_mds: {kernel: reduced, weighted: false, label: "reduced, unweighted"}}
-  - {super_mds: {kernel: reduced, label: "reduced, weighted"}}
-  - {super_mds: {kernel: full, weighted: false, label: "full, unweighted"}}
-  - {super_mds: {kernel: full, label: "full, weighted"}}
-  - {super_mds: {kernel: complex, weighted: false, label: "complex, unweighted"}}
+  - classical_mds
+  - {super_mds: {kernel: reduced, weighted: false, label: reduced}}
+  - {super_mds: {kernel: mrc, steps: 1, weighted: false, label: "mrc, one step"}}
+  - {super_mds: {kernel: full, weighted: false, label: full}}
+  - {super_mds: {kernel: complex, weighted: false, label: complex}}
   - {super_mds: {kernel: complex, label: "complex, weighted"}}
-  - ml

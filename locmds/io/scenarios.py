@@ -16,12 +16,14 @@ from locmds.io.text import PathLike
 from locmds.io.yaml_file import Document, KeyPath, read_yaml
 from locmds.limits import check_limit
 from locmds.own_code import load
-from locmds.simulation.checks import conflicts, site_conflicts
+from locmds.simulation.checks import conflicts, expected_links, site_conflicts
 from locmds.simulation.scenario import Scenario
 from locmds.simulation.scene import range_law
+from locmds.smds.steps import check_kernel
 from locmds.solvers.base import Solver
 from locmds.solvers.custom import Custom
 from locmds.solvers.registry import make_solver
+from locmds.solvers.super_mds import SuperMds
 from locmds.surfaces.base import Surface
 
 
@@ -238,6 +240,9 @@ def _point(
                 raise InputError(
                     f"{label} {objection}. Change measurements, or remove this solver."
                 )
+            if isinstance(solver, SuperMds) and scenario.measurements.edge_angles:
+                edges = scenario.nodes if solver.kernel == "reduced" else expected_links(scenario)
+                check_kernel(round(edges))
             if label in solvers:
                 raise InputError(f"{label} is listed twice. Remove one, or give it a label.")
         except InputError as error:

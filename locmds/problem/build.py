@@ -6,7 +6,8 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch, Readings
-from locmds.models.kinds import KINDS
+from locmds.limits import check_memory
+from locmds.models.kinds import BETWEEN_EDGES, KINDS
 from locmds.models.noise import SHORTEST_LINK, Gaussian, LogNormal, NoiseLaw, depends_on_distance
 from locmds.models.signal import USUAL_EXPONENT, per_neper
 from locmds.problem.assembly import TILT
@@ -16,6 +17,7 @@ from locmds.problem.problem import Problem
 
 # A sigma of zero stands as this share of the noisiest kind's, and at least this share of its unit.
 _ALL_BUT_EXACT, _EXACT = 1e-4, 1e-10
+_FEW_ANGLES, _BYTES_AN_ANGLE = 100_000, 4000  # between edges: each has up to 45 cells in the matrix
 _GEOMETRIC_MEAN_LINK = 0.8  # over the typical one
 _LONGEST_LOG = 30.0  # keeps the range that an absurd RSS implies finite
 
@@ -127,6 +129,9 @@ def _sole_receiver(batch: Batch) -> Array:
 
 def likelihood(batch: Batch) -> Problem:
     """The problem whose cost is -2 ln likelihood, for Gaussian lengths and von Mises angles."""
+    angles = sum(len(r.links) for kind, r in batch.readings.items() if kind in BETWEEN_EDGES)
+    if angles > _FEW_ANGLES:
+        check_memory(_BYTES_AN_ANGLE * angles, f"fitting {angles:,} angles between edges")
     terms, free_offsets = _terms(batch)
     surveyed = batch.is_anchor & (batch.anchor_sigma > 0)
     layout = Layout(terms, batch.unknown | surveyed[:, None], free_offsets, batch.trials)

@@ -48,12 +48,15 @@ class _WithAngles(Problem):
 
     edges: Array
     angles: tuple[_Angles, ...]
+    # (trials,): where every pair of edges has a row and all weigh the same, that weight; or zeros.
+    # It is then quicker to take the gaps off the complete graph's G' L G than to add up the rest.
+    complete: Array
 
     def take(self, trials: Array) -> Self:
         angles = tuple(
             _Angles(a.pairs, a.value[trials], a.information[trials]) for a in self.angles
         )
-        return replace(super().take(trials), angles=angles)
+        return replace(super().take(trials), angles=angles, complete=self.complete[trials])
 
     @cached_property
     def _cells(self) -> tuple[Array, Array, Array]:
@@ -71,8 +74,9 @@ class _WithAngles(Problem):
         vectors = np.diff(layout.positions(state[trials])[:, self.edges], axis=2)[:, :, 0]
         slopes = np.ascontiguousarray(AZIMUTH.gradient(vectors, NEAR * self.size[trials])[..., :2])
         half = np.zeros((len(trials), layout.free.size, layout.free.size))
-        for angles in self.angles:
-            _add_half(self.edges * layout.dim, slopes, *angles, trials, half)
+        for k, angles in enumerate(self.angles):
+            complete = self.complete[trials]
+            _add_half(self.edges * layout.dim, slopes, *angles, trials, complete, k == 0, half)
         slots, a, b = self._cells
         tile.matrix[slots] += (half[:, a, b] + half[:, b, a]).T
         return tile
@@ -84,6 +88,14 @@ def _with_angles_summed(batch: Batch, positions: Array, heading: Array) -> tuple
         value = batch.readings[kind].value
         information = np.broadcast_to(laws[kind].information(np.empty(0)), value.shape)
         angles.append(_Angles(pairs, value, information))
+    count, complete = len(edges), np.zeros(batch.trials)
+    weights = [np.atleast_2d(laws[kind].information(np.empty(0))) for kind in kinds]
+    if sum(len(each.pairs) for each in angles) == count * (count - 1) // 2:
+        read = np.eye(count, dtype=bool)
+        for each in angles:
+            read[*each.pairs.T] = True
+        if (read | read.T).all() and all((each == weights[0][:, :1]).all() for each in weights):
+            complete += weights[0][:, 0]
     # Readings that no trial has keep a place in the matrix for every pair of nodes.
     low, high = np.triu_indices(batch.nodes, 1)
     gaps = Readings(
@@ -93,7 +105,7 @@ def _with_angles_summed(batch: Batch, positions: Array, heading: Array) -> tuple
     rest, state = fisher_problem(
         replace(batch, readings=others | {"adoa": gaps}), positions, heading
     )
-    return _WithAngles(**vars(rest), edges=edges, angles=tuple(angles)), state
+    return _WithAngles(**vars(rest), edges=edges, angles=tuple(angles), complete=complete), state
 
 
 @kernel
@@ -104,15 +116,28 @@ def _add_half(
     value: Array,
     information: Array,
     trials: Array,
+    complete: Array,
+    first: bool,
     half: Array,
 ) -> None:
     """Add a matrix that gives G' L G with its transpose. `places` (e, 2) has the x of each edge's
     ends in the state, and `slopes` (lanes, e, 2) the gradient of its direction at its head."""
     product, degree = np.empty((len(places), half.shape[1])), np.empty(len(places))
     for lane, trial in enumerate(trials):
-        product[:], degree[:], slope = 0.0, 0.0, slopes[lane]
+        slope, own, each = slopes[lane], value[trial], complete[lane] * first
+        product[0], degree[:] = 0.0, each * len(places)
+        for edge in range(len(places)):
+            for axis in range(2):
+                product[0, places[edge, 0] + axis] += each / 2 * slope[edge, axis]
+                product[0, places[edge, 1] + axis] -= each / 2 * slope[edge, axis]
+        for edge in range(1, len(places)):
+            for column in range(half.shape[1]):
+                product[edge, column] = product[0, column]
+        sign = -1.0 if complete[lane] else 1.0
         for row in range(len(pairs)):
-            weight = information[trial, row] * (value[trial, row] == value[trial, row])
+            if (own[row] == own[row]) == (sign < 0):
+                continue
+            weight = sign * information[trial, row]
             a, b = np.uintp(pairs[row, 0]), np.uintp(pairs[row, 1])
             degree[a] += weight
             degree[b] += weight

@@ -155,7 +155,8 @@ class Layout:
         degree = starts[nodes + 1] - starts[nodes]
         lane = np.repeat(np.arange(len(nodes)), degree)
         found = order[np.arange(len(lane)) + (starts[nodes] - np.cumsum(degree) + degree)[lane]]
-        return lane, *np.divmod(found, self.members.shape[1])
+        row, place = np.divmod(found, self.members.shape[1])
+        return lane, row, place
 
     def count_at_nodes(self, values: Array) -> Array:
         """Sums (trials, n) of values (trials, m) over each node's rows."""

@@ -77,12 +77,19 @@ def conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
             yield ("assume", kind), f"assume.{kind} describes readings that are not measured"
     if scenario.links.between == "anchors_and_sources" and not scenario.anchors.size:
         yield ("links", "between"), "every link is to end at an anchor, but there are none"
+    pairs = scenario.anchors.size * scenario.sources.size
+    if scenario.links.between == "anchors_and_sources" and pairs > LIMITS["readings"]:
+        yield (
+            ("links", "between"),
+            f"{pairs:,} pairs of an anchor and a source is past the limit of "
+            f"{LIMITS['readings']:,}",
+        )
     if measured.edge_angles and scenario.region.dim == 3:
         yield ("measurements", "edge_angles"), "signed angles between edges need a 2-D region"
     elif measured.edge_angles and scenario.nodes < 3:
         yield ("measurements", "edge_angles"), "an angle between two edges needs three nodes"
     elif (angles := expected_angles(scenario)) > LIMITS["readings"]:
-        edges = _expected_links(scenario)
+        edges = expected_links(scenario)
         yield (
             ("measurements", "edge_angles"),
             f"about {edges:,.0f} edges make a kernel of {16 * edges**2 / 1e9:,.1f} GB, and its "
@@ -90,7 +97,7 @@ def conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
             "Use fewer nodes, or set links.radius or links.nearest lower.",
         )
     kinds = set(scenario.kinds) - set(BETWEEN_EDGES)
-    if (readings := _expected_links(scenario) * len(kinds)) > LIMITS["readings"]:
+    if (readings := expected_links(scenario) * len(kinds)) > LIMITS["readings"]:
         yield (
             ("sources",),
             (
@@ -137,7 +144,7 @@ def expected_angles(scenario: Scenario, in_any_trial: bool = False) -> float:
     if not (angles := scenario.measurements.edge_angles):
         return 0
     n, anchors = scenario.nodes, scenario.anchors.size
-    edges = n * (n - 1) / 2 if in_any_trial else _expected_links(scenario)
+    edges = n * (n - 1) / 2 if in_any_trial else expected_links(scenario)
     if angles.pairs == "all":
         return edges**2 / 2
     if scenario.links.between == "anchors_and_sources":
@@ -145,11 +152,11 @@ def expected_angles(scenario: Scenario, in_any_trial: bool = False) -> float:
     return 2 * edges**2 / n
 
 
-def _expected_links(scenario: Scenario) -> float:
+def expected_links(scenario: Scenario) -> float:
     n, rule = scenario.nodes, scenario.links
-    if rule.between == "anchors_and_sources":  # each such pair is measured, whatever the rules
-        return scenario.anchors.size * scenario.sources.size
-    links = n * min(n / 2, rule.nearest or n)
+    links = n * min((n - 1) / 2, rule.nearest or n)
+    if rule.between == "anchors_and_sources":
+        links = scenario.sources.size * min(scenario.anchors.size, rule.nearest or n)
     if rule.radius and scenario.region.surface:
         return 0
     if rule.radius and not rule.nearest:

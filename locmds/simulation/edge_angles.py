@@ -14,7 +14,7 @@ from locmds.simulation.scenario import EdgeAngles
 # There are thousands of angles a trial, so their errors come from a table of quantiles, at a tenth
 # of the cost of numpy's sampler. Its knots are the floats with 8 bits of mantissa, which crowd into
 # the tail. Between them a straight line is off by a few millionths of a sigma.
-_DROPPED_BITS, _RAREST = 52 - 8, 2.0**-40
+_DROPPED_BITS, _RAREST = 52 - 8, 2.0**-32
 _FIRST_KNOT = int(np.float64(_RAREST).view(np.int64)) >> _DROPPED_BITS
 _WIDEST, _STEPS = 12, 2**17  # sigmas that the table covers; steps of its integral
 
@@ -42,12 +42,18 @@ def draw_edge_angles(
     directions, readings = np.hstack([directions, directions + np.pi]), {}
     (for_errors, for_erasures), quantiles = streams, _quantiles(law.sigma)
     for kind, pairs in _pairs(edges.astype(np.int64).tobytes(), anchors, spec.pairs).items():
-        value = for_errors.random((len(linked), len(pairs.edge)))
-        _read(value, quantiles, directions, *pairs[1:])
-        if spec.erasure:
-            _erase(value, for_erasures.random(value.shape, np.float32), spec.erasure, pairs.noisy)
+        value = np.empty((len(linked), len(pairs.edge)))
+        for own, direction in zip(value, directions, strict=True):
+            _read(_bits(for_errors, len(own)), quantiles, direction, *pairs[1:], own)
+            if spec.erasure:
+                _erase(_bits(for_erasures, len(own)), spec.erasure, pairs.noisy, own)
         readings[kind] = Readings(pairs.nodes, value, law)
     return readings
+
+
+def _bits(rng: np.random.Generator, count: int) -> Array:
+    """At least so many random 32-bit integers, with a sign."""
+    return rng.bit_generator.random_raw(count // 2 + 1).view(np.int32)
 
 
 @lru_cache(maxsize=1)  # most studies have the same edges in every chunk
@@ -88,26 +94,30 @@ def _quantiles(sigma: float) -> Array:
 
 @kernel
 def _read(
-    value: Array, quantiles: Array, directions: Array, reference: Array, edge: Array, noisy: Array
+    chances: Array,
+    quantiles: Array,
+    direction: Array,
+    reference: Array,
+    edge: Array,
+    noisy: Array,
+    value: Array,
 ) -> None:
-    """Turn the uniform numbers in `value` into readings between -pi and pi."""
-    for trial in range(len(value)):
-        own, direction = value[trial], directions[trial]
-        for row in range(len(edge)):
-            side = 2 * own[row] - 1
-            bits = np.float64(max(1 - abs(side), _RAREST)).view(np.int64)
-            knot = np.uintp((bits >> _DROPPED_BITS) - _FIRST_KNOT)
-            beyond = (bits & (2**_DROPPED_BITS - 1)) * 0.5**_DROPPED_BITS
-            size = quantiles[knot] + beyond * (quantiles[knot + np.uintp(1)] - quantiles[knot])
-            error = np.copysign(size, side) * noisy[row]
-            own[row] = direction[edge[row]] - direction[reference[row]] + error
-        for row in range(len(edge)):
-            own[row] -= 2 * np.pi * np.rint(own[row] / (2 * np.pi))
+    """One trial's readings, between -pi and pi."""
+    for row in range(len(value)):  # the chance of a larger error, with the sign of this one
+        value[row] = (chances[row] + 0.5) * 2.0**-31
+    for row in range(len(value)):
+        bits = np.float64(abs(value[row])).view(np.int64)
+        knot = np.uintp((bits >> _DROPPED_BITS) - _FIRST_KNOT)
+        beyond = (bits & (2**_DROPPED_BITS - 1)) * 0.5**_DROPPED_BITS
+        size = quantiles[knot] + beyond * (quantiles[knot + np.uintp(1)] - quantiles[knot])
+        error = np.copysign(size, value[row]) * noisy[row]
+        value[row] = direction[edge[row]] - direction[reference[row]] + error
+    for row in range(len(value)):
+        value[row] -= 2 * np.pi * np.rint(value[row] / (2 * np.pi))
 
 
 @kernel
-def _erase(value: Array, chances: Array, share: float, noisy: Array) -> None:
-    for trial in range(len(value)):
-        for row in range(len(noisy)):
-            erased = (chances[trial, row] < share) & noisy[row]
-            value[trial, row] = np.nan if erased else value[trial, row]
+def _erase(chances: Array, share: float, noisy: Array, value: Array) -> None:
+    for row in range(len(value)):
+        erased = (chances[row] < (share - 0.5) * 2.0**32) & noisy[row]
+        value[row] = np.nan if erased else value[row]

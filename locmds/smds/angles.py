@@ -35,7 +35,13 @@ def measured(network: Network) -> Measured:
         raise InputError("the kernel needs a network in metres, and without epochs")
     source = EdgeAngles(to_batch(network).batch)
     chosen = np.flatnonzero(~np.isnan(source.lengths[0]))
-    return Measured(source.edges[chosen], source.lengths[0, chosen], source.matrix(0, chosen))
+    return Measured(source.edges[chosen], source.lengths[0, chosen], source.among(0, chosen).angles)
+
+
+class Group(NamedTuple):
+    edges: Array  # (k,) numbers
+    angles: Array  # (k, k)
+    whole: bool  # whether every angle is known
 
 
 class EdgeAngles:
@@ -46,44 +52,57 @@ class EdgeAngles:
         self.values = [batch.readings[kind].value for kind in self.kinds]
         lengths, self.length_weight = Pooling(batch).lengths_of(self.edges)
         self.surveyed = np.diff(batch.known[:, self.edges], axis=2)[:, :, 0]
-        self.of_anchors = batch.is_anchor[self.edges].all(axis=1)
+        self.of_anchors: Array = np.all(batch.is_anchor[self.edges], axis=1)
         self.lengths = np.where(self.length_weight > 0, lengths, np.nan)
         self.lengths[:, self.of_anchors] = np.linalg.norm(self.surveyed[:, self.of_anchors], axis=2)
         self._directions = np.arctan2(self.surveyed[..., 1], self.surveyed[..., 0])
 
-    def groups(self, trial: int, usable: Array) -> Iterator[tuple[Array, Array]]:
-        """Each set of the usable edges (e,) that angles join, and its matrix of angles."""
-        group = np.arange(len(usable))
-        anchors = np.flatnonzero(self.of_anchors & usable)
+    def groups(self, trial: int, usable: Array) -> Iterator[Group]:
+        """Each set of the usable edges (e,) that angles join."""
+        chosen = usable.nonzero()[0]
+        if len(chosen) < 2:
+            return
+        # With so many readings there is likely one group, which a matrix without gaps proves.
+        likely = sum(len(pairs) for pairs, _ in self.kinds.values()) >= len(chosen) ** 2 / 4
+        if likely and (everything := self.among(trial, chosen)).whole:
+            yield everything
+            return
+        group = self.labels(trial, usable)
+        if (group[chosen] == chosen[0]).all():
+            yield everything if likely else self.among(trial, chosen)
+            return
+        starts, edges = grouped(group, len(group) + 1)
+        lists = [grouped(group[pairs[:, 0]], len(group) + 1) for pairs, _ in self.kinds.values()]
+        for k in np.flatnonzero(np.diff(starts[:-1]) > 1):
+            rows = [order[first[k] : first[k + 1]] for first, order in lists]
+            yield self.among(trial, edges[starts[k] : starts[k + 1]], rows)
+
+    def labels(self, trial: int, usable: Array) -> Array:
+        """For each usable edge (e,), the first of those that angles join it to; for others, e."""
+        group, anchors = np.arange(len(usable)), np.flatnonzero(self.of_anchors & usable)
         group[anchors] = anchors[:1]
         left = usable.sum() - max(len(anchors) - 1, 0)
         for (pairs, _), values in zip(self.kinds.values(), self.values, strict=True):
             left = join(pairs, values[trial], usable, group, left)
-        if left == 1 and usable.sum() > 1:
-            yield np.flatnonzero(usable), self.matrix(trial, np.flatnonzero(usable))
-            return
-        group = np.where(usable, group, len(group))
-        starts, edges = grouped(group, len(group) + 1)
-        lists = [grouped(group[pairs[:, 0]], len(group) + 1) for pairs, _ in self.kinds.values()]
-        for k in np.flatnonzero(np.diff(starts[:-1]) > 1):
-            chosen = edges[starts[k] : starts[k + 1]]
-            rows = [order[first[k] : first[k + 1]] for first, order in lists]
-            yield chosen, self.matrix(trial, chosen, rows)
+        return np.where(usable, group, len(group))
 
-    def matrix(self, trial: int, chosen: Array, rows: list[Array] | None = None) -> Array:
+    def among(self, trial: int, chosen: Array, rows: list[Array] | None = None) -> Group:
         """The angles between the chosen edges, from all rows of each kind or those listed."""
         check_kernel(len(chosen))
-        number = np.full(len(self.edges), -1)
-        number[chosen] = np.arange(len(chosen))
-        angles = np.full((len(chosen), len(chosen)), np.nan)
+        number, angles = _blank(chosen, len(self.edges))
         for k, (pairs, backward) in enumerate(self.kinds.values()):
             at = slice(None) if rows is None else rows[k]
             _enter(pairs[at], backward[at], self.values[k][trial, at], number, angles)
-        anchors = np.flatnonzero(self.of_anchors[chosen])
-        directions = self._directions[trial, chosen[anchors]]
-        angles[anchors[:, None], anchors] = directions[:, None] - directions
-        angles.flat[:: len(chosen) + 1] = 0
-        return angles
+        return Group(chosen, angles, _finish(self._directions[trial, chosen], angles))
+
+
+@kernel
+def _blank(chosen: Array, edges: int) -> tuple[Array, Array]:
+    """Each edge's place among the chosen ones or -1, and their matrix with nothing known."""
+    number = np.full(edges, -1)
+    for k in range(len(chosen)):
+        number[chosen[k]] = k
+    return number, np.full((len(chosen), len(chosen)), np.nan)
 
 
 @kernel
@@ -93,8 +112,23 @@ def _enter(pairs: Array, backward: Array, values: Array, number: Array, angles: 
         if n < 0 or m < 0:
             continue
         n, m = np.uintp(n), np.uintp(m)
-        angle, earlier = values[row] + np.pi * backward[row], angles[m, n]
+        angle, earlier = values[row] + np.pi * backward[row], angles[n, m]
         if earlier == earlier:  # the angle was read both ways round
-            gap = (angle - earlier + np.pi) % (2 * np.pi) - np.pi
-            angle = earlier + gap / 2 if gap == gap else earlier
+            gap = (angle + earlier + np.pi) % (2 * np.pi) - np.pi
+            angle = gap / 2 - earlier if gap == gap else -earlier
         angles[m, n], angles[n, m] = angle, -angle
+
+
+@kernel
+def _finish(directions: Array, angles: Array) -> bool:
+    """Enter the diagonal, and the angles between edges of known direction. Says if all is known."""
+    gaps = 0
+    for m in range(len(angles)):
+        row = angles[m]
+        for n in range(len(row) if directions[m] == directions[m] else 0):
+            if directions[n] == directions[n]:
+                row[n] = directions[m] - directions[n]
+        row[m] = 0
+        for n in range(len(row)):
+            gaps += row[n] != row[n]
+    return gaps == 0

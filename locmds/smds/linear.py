@@ -23,11 +23,10 @@ def fit_edges(
     `law` is that of the lengths, whose weights in `edges` are those of a link of this `size`.
     """
     problem = edge_problem(edges, np.isnan(known[0]), size, weighted=False)
-    state = _step(problem, edge_state(known))[1]
-    misfit, state = _step(problem, state)
+    misfit, state = _step(problem, edge_state(known))
     if weighted:
         problem = _weighted(problem, state, misfit, edges, law)
-        state = _step(problem, state)[1]
+    state = _step(problem, state)[1]
     group = connected_groups(edges.links, edges.complete * 1.0, np.ones(known.shape[1], bool))
     trial, anchor = np.nonzero(~np.isnan(known).any(axis=2))
     anchored = np.zeros(group.shape, bool)
@@ -37,11 +36,11 @@ def fit_edges(
 
 
 def _step(problem: Problem, start: Array) -> tuple[Array, Array]:
-    """The cost (trials,) at the start, and the solution. The ridge holds that back by a tiny share
-    of the way, which a second step makes up."""
+    """The least cost (trials,), and its state. The ridge holds that back by a tiny share of the
+    way, which a second step makes up."""
     undamped = np.zeros((len(start), problem.layout.parts))
-    cost, _, state = problem.step(np.arange(len(start)), start, undamped, undamped)
-    return cost.sum(axis=1), state
+    cost, gain, state = problem.step(np.arange(len(start)), start, undamped, undamped)
+    return np.maximum(cost - gain, 0).sum(axis=1), state
 
 
 def _weighted(

@@ -4,27 +4,26 @@ import numpy as np
 
 from locmds.arrays import Array, formula, kernel
 
-# A residual of this share of an eigenvalue leaves a position good to about a billionth of the site.
-_TOLERANCE = 1e-10
+# A residual of this share of an eigenvalue leaves positions good to a billionth of the site.
+_TOLERANCE = 2e-9
 _MOST_ROUNDS = 60  # of subspace iteration, which gains a digit or so in each
 _SETTLED = 1e-7  # of the vectors' size: a change in one sweep that is far below any noise
+_TAYLOR = 1 / np.cumprod(np.arange(16.0).clip(1))  # 1 / k!
 _RIDGE = 1e-12  # keeps the fit of an edge finite where all that it meets are parallel
 
 
 @formula
 def _cos_sin(angle: float) -> tuple[float, float]:
-    """To a few units of rounding. Unlike the C library's, it runs in vector lanes.
+    """To 14 digits. Unlike the C library's, it runs in vector lanes.
 
     A quarter of the wrapped angle goes into Taylor's series, and is then doubled twice.
     """
     x = (angle - 2 * np.pi * np.rint(angle / (2 * np.pi))) / 4
-    square, cos, sin = x * x, 1.0, 1.0
-    for k in range(14, 0, -2):
-        cos = 1 - cos * square * (1 / (k * (k - 1)))
-        sin = 1 - sin * square * (1 / (k * (k + 1)))
-    sin *= x
-    cos, sin = cos * cos - sin * sin, 2 * cos * sin
-    return cos * cos - sin * sin, 2 * cos * sin
+    square, cos, sin = -x * x, _TAYLOR[14], _TAYLOR[15]
+    for power in range(12, -1, -2):
+        cos, sin = cos * square + _TAYLOR[power], sin * square + _TAYLOR[power + 1]
+    cos, sin = 2 * cos * cos - 1, 2 * cos * sin * x
+    return 2 * cos * cos - 1, 2 * cos * sin
 
 
 @kernel
@@ -58,8 +57,11 @@ def subspace_iteration(matrix: Array, basis: Array, images: Array) -> bool:
             _remove(images[k], basis, k, basis[k])
             basis[k] *= 1 / np.sqrt(np.vdot(basis[k], basis[k]).real)
         settled, left = True, np.empty_like(basis[0])
+        if len(basis) == 1:  # BLAS is slow to multiply a matrix of one row
+            np.dot(matrix, basis[0], images[0])
+        else:
+            np.dot(basis, matrix.T, images)
         for k in range(len(basis)):
-            np.dot(matrix, basis[k], images[k])
             _remove(images[k], basis, len(basis), left)
             limit = _TOLERANCE**2 * np.vdot(images[k], images[k]).real
             settled &= np.vdot(left, left).real < limit

@@ -29,22 +29,29 @@ def place_by_kernel(batch: Batch, kernel: Kernel, weighted: bool, mrc_steps: int
     source = EdgeAngles(batch)
     usable = ~np.isnan(source.lengths)
     if kernel == "reduced":
-        usable = spanning_trees(source.edges, usable, np.zeros(batch.nodes, bool))
+        usable = np.array([_independent(source, *each) for each in enumerate(usable)])
     vectors, partners = np.full((*usable.shape, 2), np.nan), np.zeros(usable.shape)
     group = np.full(usable.shape, -1)
     for trial in range(batch.trials):
-        for chosen, angles in source.groups(trial, usable[trial]):
+        for chosen, angles, whole in source.groups(trial, usable[trial]):
             lengths, surveyed = source.lengths[trial, chosen], source.surveyed[trial, chosen]
-            counts = np.count_nonzero(angles == angles, axis=1)
-            whole = counts.min() == len(counts)
-            if kernel == "mrc" and mrc_steps == 1:  # then only the anchors' edges have a say
-                counts = 1 + (angles == angles)[:, source.of_anchors[chosen]].sum(axis=1).clip(1)
             vectors[trial, chosen] = _vectors(kernel, lengths, angles, whole, surveyed, mrc_steps)
-            partners[trial, chosen], group[trial, chosen] = counts - 1, chosen[0]
+            group[trial, chosen] = chosen[0]
+            if kernel == "mrc" and mrc_steps == 1:  # then only the anchors' edges have a say
+                angles, whole = angles[:, source.of_anchors[chosen]], False
+            count = len(chosen) if whole else np.count_nonzero(angles == angles, axis=1)
+            partners[trial, chosen] = count
     edges = Edges.of(source.edges, vectors)
     if weighted:
-        edges = _with_weights(batch, source, edges, partners * _WORTH[kernel])
+        edges = _with_weights(batch, source, edges, np.maximum(partners - 1, 1) * _WORTH[kernel])
     return _laid(batch, list(_shapes(batch, edges, group, weighted)))
+
+
+def _independent(source: EdgeAngles, trial: int, usable: Array) -> Array:
+    """The edges (e,) of a spanning tree of each group that angles join."""
+    ends = source.labels(trial, usable)[:, None] * (source.edges.max() + 1) + source.edges
+    copies, links = np.unique(ends, return_inverse=True)
+    return np.asarray(spanning_trees(links, usable[None], np.zeros(len(copies), bool))[0])
 
 
 def _vectors(

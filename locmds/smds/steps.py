@@ -134,7 +134,7 @@ def _top(kernel: Array, rank: int, guess: Array | None) -> tuple[Array, Array]:
     if loops.subspace_iteration(kernel, basis, images := np.empty_like(basis)):
         values, mixes = np.linalg.eigh(basis.conj() @ images.T)
         if values[0] > 0:  # otherwise the largest by size are not the largest
-            return values[::-1], basis.T @ mixes[:, ::-1]
+            return values[::-1], images.T @ (mixes / values)[:, ::-1]
     from scipy.linalg import eigh
 
     values, vectors = eigh(kernel, subset_by_index=[len(kernel) - rank, len(kernel) - 1])

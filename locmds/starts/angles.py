@@ -137,7 +137,7 @@ def _seed(graph: _Graph, plan: Array) -> Array:
     merit += (merit > 0) * np.isfinite(graph.lengths) * merit.max()  # a length sets the scale
     trials, edge = np.arange(len(plan)), merit.argmax(axis=1)
     length = np.nan_to_num(graph.lengths[trials, edge])
-    seed = np.full(plan.shape, np.nan + 0j)
+    seed = np.full(plan.shape, complex(np.nan, np.nan))
     seed[trials, graph.edges[edge, 0]] = 0
     seed[trials, graph.edges[edge, 1]] = np.where(length > 0, length, graph.size[:, 0])
     return seed

@@ -37,7 +37,8 @@ class Edges:
     @classmethod
     def of(cls, links: Array, vectors: Array) -> "Edges":
         """Vectors (trials, e, d) of equal weight, with NaN for a gap."""
-        weight, vectors = 1.0 - np.isnan(vectors).any(axis=2), np.nan_to_num(vectors)
+        weight = np.where(np.isnan(vectors).any(axis=2), 0.0, 1.0)
+        vectors = np.nan_to_num(vectors)
         plan = vectors[..., 0] + 1j * vectors[..., 1]
         slant = np.abs(plan) + 1j * vectors[..., 2:].sum(axis=2)
         rising = weight * (_CERTAIN if vectors.shape[2] == 2 else 1)
@@ -103,7 +104,7 @@ class Pooling:
         """The mean range (trials, e) of each of these pairs, which are in ascending order, and its
         weight. Both are zero for a pair that has none."""
         if "range" not in self.batch.readings or not len(links):
-            return tuple(np.zeros((2, self.batch.trials, len(links))))
+            return (nothing := np.zeros((self.batch.trials, len(links)))), nothing
         keys, weight = links @ [self.batch.nodes, 1], self.weights["range"]
         edge = keys.searchsorted(self._keys["range"])
         edge[keys.take(edge, mode="clip") != self._keys["range"]] = -1
