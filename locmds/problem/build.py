@@ -135,7 +135,11 @@ def likelihood(batch: Batch) -> Problem:
     terms, free_offsets = _terms(batch)
     surveyed = batch.is_anchor & (batch.anchor_sigma > 0)
     layout = Layout(terms, batch.unknown | surveyed[:, None], free_offsets, batch.trials)
-    channels = TILT.stop if layout.tilted else 1 + layout.angular.any()
+    channels = (
+        TILT.stop
+        if layout.tilted
+        else 1 + any(KINDS[kind].model.angular for kind in batch.readings)
+    )
     target = np.zeros((batch.trials, len(layout.links), channels))
     for (name, readings), span in zip(batch.readings.items(), layout.spans, strict=True):
         if KINDS[name].model.angular:

@@ -12,7 +12,8 @@ from locmds.core.edge_pairs import edge_pairs
 from locmds.models.geometry import AZIMUTH, NEAR
 from locmds.models.kinds import BETWEEN_EDGES
 from locmds.models.noise import depends_on_distance
-from locmds.problem.assembly import Border, Tile
+from locmds.problem.assembly import Tile
+from locmds.problem.border import Border
 from locmds.problem.build import likelihood, noise_laws, state_of
 from locmds.problem.problem import Problem
 

@@ -13,6 +13,7 @@ from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.models.kinds import BETWEEN_EDGES
 from locmds.numerics.graphs import grouped, join
+from locmds.numerics.sums import sum_by
 from locmds.smds.steps import check_kernel
 from locmds.starts.edges import Pooling
 
@@ -54,7 +55,13 @@ class EdgeAngles:
         self.surveyed = np.diff(batch.known[:, self.edges], axis=2)[:, :, 0]
         self.of_anchors: Array = np.all(batch.is_anchor[self.edges], axis=1)
         self.lengths = np.where(self.length_weight > 0, lengths, np.nan)
-        self.lengths[:, self.of_anchors] = np.linalg.norm(self.surveyed[:, self.of_anchors], axis=2)
+        sighted = np.zeros(lengths.shape)  # an edge between anchors counts where it has an angle
+        for (pairs, _), values in zip(self.kinds.values(), self.values, strict=True):
+            for ends in pairs.T:
+                rows = np.flatnonzero(self.of_anchors[ends])
+                sighted += sum_by(ends[rows], ~np.isnan(values[:, rows]), len(self.edges))
+        exact = np.where(sighted, np.linalg.norm(self.surveyed, axis=2), np.nan)
+        self.lengths = np.where(self.of_anchors, exact, self.lengths)
         self._directions = np.arctan2(self.surveyed[..., 1], self.surveyed[..., 0])
 
     def groups(self, trial: int, usable: Array) -> Iterator[Group]:
