@@ -106,6 +106,17 @@ def findings(
     return found
 
 
+def range_free_findings(estimate: Estimate) -> list[str]:
+    found = [
+        "Only hop counts were used. They fit a whole region, so each position is ambiguous and "
+        "has no standard deviation."
+    ]
+    if len(nodes := np.flatnonzero(estimate.status == Status.UNDERDETERMINED)):
+        names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
+        found.append(f"Underdetermined (links lead to too few anchors): {names}.")
+    return found
+
+
 def wrong_anchors(estimate: Estimate) -> list[str]:
     """A finding for each fault that was mended, and one for those that cannot be ruled out."""
     mended = [fault for fault in estimate.faults if fault.mended]

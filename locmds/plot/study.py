@@ -19,6 +19,7 @@ _MOST_PANELS = 12
 _DASHES = "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))
 _LONGEST_LABEL = 60  # characters
 _CHARACTERS = 120  # to an inch, in a font of one point
+_ROW = 1.5 / 72  # inches of a legend's height, likewise
 _NAMES = {
     "measurements.range.sigma": "range noise \N{GREEK SMALL LETTER SIGMA}",
     "measurements.aoa.sigma_deg": "angle noise \N{GREEK SMALL LETTER SIGMA} (degrees)",
@@ -59,7 +60,7 @@ def plot_rmse(
     labels = list(dict.fromkeys(summary["solver"]))
     partial = bool((share_placed(summary) < 1).any())
     heights = [3.0, 1.0][: 1 + partial]  # the RMSE, and below it the share that it is over
-    figure = _figure(max(5.0, 3.2 * across), sum(heights) * down + 0.7 + 0.12 * len(labels))
+    figure = _figure(max(5.0, 3.2 * across), sum(heights) * down + 0.7)
     cells = figure.add_gridspec(len(heights) * down, across, height_ratios=heights * down)
     grid: list[Axes] = []
     bounds = _solvers_by_bound(summary)
@@ -159,7 +160,7 @@ def _bounds(
         rows = rows[np.unique(x[rows], return_index=True)[1]]
         look: dict[str, Any] = {"color": matplotlib.rcParams["text.color"], "marker": "none"}
         if len(group) < len(labels):
-            name += f" of {', '.join(group)}"
+            name += f" of {'; '.join(group)}"
         if len(groups) > (len(_DASHES) if joined else 1):
             look["color"] = series(labels.index(group[-1]))["color"]
         look["linestyle"] = _DASHES[k % len(_DASHES)] if joined else "none"
@@ -175,7 +176,7 @@ def _bounds(
 @styled()
 def plot_cdf(errors: Mapping[str, Distribution], placed: Array, title: str) -> Figure:
     """Each solver's curve ends at the share of the sources that it `placed`."""
-    figure = _figure(5.0, 3.7 + 0.09 * len(errors))
+    figure = _figure(5.0, 3.7)
     axes, shares = figure.subplots(), np.linspace(0.002, 1, 250)
     curves = [distribution.quantile(shares) for distribution in errors.values()]
     for k, (label, curve, share) in enumerate(zip(errors, curves, placed, strict=True)):
@@ -206,4 +207,7 @@ def _legend(figure: Figure, panels: list[Axes]) -> None:
     longest = max(len(line) for label in lines for line in label.split("\n"))
     size = FontProperties(size=matplotlib.rcParams["legend.fontsize"]).get_size_in_points()
     columns = max(1, int(figure.get_figwidth() * _CHARACTERS / size // (longest + 7)))
+    if not chosen("figure.figsize"):
+        rows = -(-sum(label.count("\n") + 1 for label in lines) // columns)
+        figure.set_figheight(figure.get_figheight() + rows * _ROW * size)
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=columns)

@@ -1,5 +1,6 @@
 """What a microcontroller would make of the ranges: each source on its own, against the anchors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates
 from locmds.device.locator import Locator
 from locmds.errors import InputError
 from locmds.numerics.sums import sum_by
@@ -30,6 +32,10 @@ class Device(RangeSolver):
             raise InputError(
                 "embedded needs a quantum of 0 or more, a packet_loss below 1 and a step or more"
             )
+
+    def prepared(self, batch: Batch) -> Callable[[], Estimates]:
+        Locator(np.eye(2)).in_float32()  # the kernel is translated on its first use
+        return super().prepared(batch)
 
     def place(self, batch: Batch) -> Array:
         check_anchor_count(batch, "embedded", 1)
@@ -65,6 +71,8 @@ def fix_tags(batch: Batch, ranges: Array, max_steps: int = 25, narrow: bool = Fa
     """Positions (trials, n, d), with NaN for a source that the anchors alone do not place."""
     positions, sources = batch.known.copy(), np.flatnonzero(~batch.is_anchor)
     weights = first_weights(batch)["range"]
+    if not weights.any():
+        return positions
     sigma = max(float(np.median(weights[weights > 0])) ** -0.5, 1e-4)
     limits: dict[str, Any] = {}
     if batch.bounds and batch.dim == 3:

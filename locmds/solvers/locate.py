@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from locmds.core.batch import Batch
-from locmds.core.convert import to_batch
+from locmds.core.convert import Conversion, to_batch
 from locmds.core.estimate import Estimate, Estimates, Status
 from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.inference.devices import device_table
 from locmds.inference.far_sources import far_sources
-from locmds.inference.findings import findings, fitted_noise, wrong_anchors
+from locmds.inference.findings import findings, fitted_noise, range_free_findings, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.returned import judged_by
@@ -68,6 +68,8 @@ def _solve(network: Network, label: str, method: Solver) -> Estimate:
     batch = method.restricted(conversion.batch)
     origins = {kind: conversion.origins[kind] for kind in batch.readings}
     conversion = replace(conversion, batch=batch, origins=origins)
+    if method.range_free:
+        return _from_links(network, conversion, method.estimate(batch))
     judges = method.gives_verdicts(batch)
     found = (method if judges else MaximumLikelihood()).estimate(batch)
     mistakes, mistaken = likely_mistakes(found)
@@ -101,6 +103,21 @@ def _solve(network: Network, label: str, method: Solver) -> Estimate:
     if unused := [kind for kind in network.readings if kind not in batch.readings]:
         notes.append(f"{label} does not use the {' or '.join(unused)} readings.")
     return replace(estimate, findings=notes)
+
+
+def _from_links(network: Network, conversion: Conversion, found: Estimates) -> Estimate:
+    """No reading's value was used, so there is no fit to describe."""
+    batch = conversion.batch
+    residuals = Residuals.at(batch, batch, found)
+    residuals.trusts[:] = 0
+    estimate = as_estimate(batch, found)
+    return replace(
+        estimate,
+        epochs=conversion.epochs,
+        residuals=residual_table(network, conversion, residuals),
+        devices={"id": np.fromiter(network.ids, object)},
+        findings=range_free_findings(estimate),
+    )
 
 
 def _as_mended(batch: Batch, found: Estimates) -> Batch:

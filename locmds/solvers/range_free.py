@@ -1,11 +1,13 @@
 """Methods that use only which nodes hear each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates
+from locmds.inference.verdicts import status_of
 from locmds.limits import check_memory
 from locmds.mds.classical import principal_coordinates
 from locmds.numerics.graphs import fill_by_shortest_paths, hop_counts
@@ -16,15 +18,29 @@ from locmds.solvers.trilateration import laterate
 _BYTES_A_PAIR = 160, 48  # at the peak: of an anchor and a node in DV-hop, of two nodes in MDS
 
 
+class RangeFree(Solver):
+    """Hop counts stay the same over a whole region, so no position that fits them is unique."""
+
+    range_free = True
+    libraries = ("psutil",)
+
+    def gives_verdicts(self, batch: Batch) -> bool:
+        return True
+
+    def estimate(self, batch: Batch) -> Estimates:
+        found = Estimates.bare(self.place(batch))
+        placed = np.isfinite(found.positions.sum(axis=2))
+        found.positions[~placed], found.covariance[:, batch.is_anchor] = np.nan, 0
+        return replace(found, status=status_of(batch, placed, np.zeros_like(placed), placed))
+
+
 @dataclass(frozen=True)
-class DvHop(Solver):
+class DvHop(RangeFree):
     """DV-hop (Niculescu and Nath, 2003): trilateration on hop counts times the length of a hop.
 
     An anchor's length is sum(distances) / sum(hops) to the other anchors, and a source takes that
     of its nearest anchor: the first, in a tie.
     """
-
-    range_free = True
 
     def place(self, batch: Batch) -> Array:
         check_anchor_count(batch, "dv_hop", batch.dim + 1)
@@ -42,11 +58,9 @@ class DvHop(Solver):
 
 
 @dataclass(frozen=True)
-class HopMds(Solver):
+class HopMds(RangeFree):
     """MDS-MAP (Shang, Ruml, Zhang and Fromherz, 2003): classical MDS of the hop counts, turned and
     scaled onto the anchors."""
-
-    range_free = True
 
     def place(self, batch: Batch) -> Array:
         check_anchor_count(batch, "hop_mds", batch.dim + 1)

@@ -5,6 +5,7 @@ minimise sum |v'Zv - r²|  over  Z = [[I, X'], [X, Y]] >= 0,
 with v = (0, e_i - e_j) for a range between two sources, and (-a, e_i) for one to the anchor a.
 """
 
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.core.estimate import Estimates
 from locmds.errors import InputError
 from locmds.numerics.graphs import groups_of
 from locmds.solvers.base import RangeSolver, check_anchor_count
@@ -34,25 +36,30 @@ class Sdp(RangeSolver):
         return super().objection(kinds, dim)
 
     def place(self, batch: Batch) -> Array:
+        return self.estimate(batch).positions
+
+    def estimate(self, batch: Batch) -> Estimates:
         check_anchor_count(batch, "sdp", 1)
         batch, centre = batch.centred()
         (pairs, dim), positions = plan_pairs(batch), batch.known.copy()
-        for known, values, weights, size in zip(
-            positions, pairs.value, pairs.weight, batch.size, strict=True
-        ):
-            links, ranges = pairs.links[weights > 0], values[weights > 0] / size
+        converged = np.ones(batch.trials, bool)
+        for trial, known in enumerate(positions):
+            present, size = pairs.weight[trial] > 0, batch.size[trial]
+            links, ranges = pairs.links[present], pairs.value[trial, present] / size
             group = groups_of(links, ~batch.is_anchor)
             if (largest := np.bincount(group + 1)[1:].max(initial=0)) > _MOST_SOURCES:
                 raise InputError(f"sdp takes {_MOST_SOURCES} linked sources, not {largest:,}")
             row_group = group[links].max(axis=1)
             for name in np.unique(row_group[batch.is_anchor[links].sum(axis=1) == 1]):
                 sources, rows = np.flatnonzero(group == name), row_group == name
-                found = _relaxed(known[:, :dim] / size, sources, links[rows], ranges[rows])
+                found, done = _relaxed(known[:, :dim] / size, sources, links[rows], ranges[rows])
                 known[sources, :dim] = size * found
-        return np.asarray(np.where(batch.unknown, positions, batch.known) + centre)
+                converged[trial] &= done
+        return Estimates.bare(np.where(batch.unknown, positions, batch.known) + centre, converged)
 
 
-def _relaxed(known: Array, sources: Array, links: Array, ranges: Array) -> Array:
+def _relaxed(known: Array, sources: Array, links: Array, ranges: Array) -> tuple[Array, bool]:
+    """The sources' positions, and whether the optimiser converged."""
     import cvxpy
 
     cp: Any = cvxpy
@@ -63,5 +70,9 @@ def _relaxed(known: Array, sources: Array, links: Array, ranges: Array) -> Array
     z = cp.Variable((dim + count, dim + count), PSD=True)
     squares = cp.sum(cp.multiply(vectors @ z, vectors), axis=1)
     problem = cp.Problem(cp.Minimize(cp.norm1(squares - ranges**2)), [z[:dim, :dim] == np.eye(dim)])
-    problem.solve("CLARABEL" if count <= _MOST_FOR_NEWTON else "SCS")
-    return np.asarray(z.value[dim:, :dim])
+    newton = count <= _MOST_FOR_NEWTON
+    with warnings.catch_warnings():
+        # Exact ranges make the optimum degenerate, and Newton's method ends a few digits short.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        problem.solve("CLARABEL" if newton else "SCS")
+    return z.value[dim:, :dim], newton or problem.status == cp.OPTIMAL

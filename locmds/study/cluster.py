@@ -4,7 +4,10 @@ import logging
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any
+
+from tqdm import tqdm
 
 from locmds.errors import InputError, WorkerError
 from locmds.study.parcels import Parcel, Scores, accepted, worker_job
@@ -24,7 +27,7 @@ def on_cluster(parcels: Iterator[Parcel], address: str) -> Iterator[Scores]:
         client = Client(address, timeout=_CONNECTING, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
+    with _without_its_log(), client:
         try:
             yield from _in_order(client, parcels)
         except KilledWorker as error:
@@ -35,6 +38,18 @@ def on_cluster(parcels: Iterator[Parcel], address: str) -> Iterator[Scores]:
             if client.status == "running" and not isinstance(error, CancelledError | OSError):
                 raise
             raise WorkerError(f"the Dask scheduler at {address} was lost.") from error
+
+
+@contextmanager
+def _without_its_log() -> Iterator[None]:
+    """The client logs a traceback for a lost scheduler, which we report in a line."""
+    logger = logging.getLogger("distributed.client")
+    earlier = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(earlier)
 
 
 def _in_order(client: Any, parcels: Iterator[Parcel]) -> Iterator[Scores]:
@@ -59,7 +74,8 @@ def _result(client: Any, future: Any) -> Scores:
                 raise
         idle, address = not client.nthreads(), client.scheduler.address
         if idle and not said:
-            logging.getLogger("locmds").warning(
-                f"The cluster has no workers. Waiting for one: dask worker {address}"
-            )
+            with tqdm.external_write_mode():
+                logging.getLogger("locmds").warning(
+                    f"The cluster has no workers. Waiting for one: dask worker {address}"
+                )
         said = idle

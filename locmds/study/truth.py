@@ -46,6 +46,7 @@ class Truth:
             self._yardsticks[key] = Yardstick.at_the_truth(batch, problem, state)
         placed = np.isfinite(found.positions.sum(axis=2))
         positions = np.where(placed[:, :, None], found.positions, np.nan)
+        positions[:, batch.is_anchor] = batch.known[:, batch.is_anchor]
         as_scored = aligned(positions, scene.positions, bool(batch.is_anchor.any()))
         misfit = self._yardsticks[key].contradicts(as_scored)
         status = status_of(batch, placed, misfit, np.zeros_like(placed))

@@ -73,6 +73,15 @@ def test_hop_mds(mesh):
     assert locmds.locate(network, "hop_mds").positions[reached][k:] == pytest.approx(expected[k:])
 
 
+@pytest.mark.parametrize("solver", ["dv_hop", "hop_mds"])
+def test_hop_counts_ignore_the_values_and_vouch_for_nothing(mesh, solver):
+    _, network, _, reached = mesh
+    blank = locmds.Network(network.known, network.links, range=np.ones(len(network.links)))
+    found = locmds.locate(blank, solver)
+    assert found.positions == pytest.approx(locmds.locate(network, solver).positions, nan_ok=True)
+    assert (found.status[6:] == np.where(reached[6:], "ambiguous", "underdetermined")).all()
+
+
 def test_sdp_is_exact_where_each_node_sees_three_earlier_ones():
     truth = points()
     links = np.array([(k - back, k) for k in range(4, 14) for back in (1, 2, 3, 4)])
@@ -101,3 +110,10 @@ def test_sdp_names_its_extra_and_its_limit(mesh, monkeypatch):
     monkeypatch.setattr("locmds.solvers.sdp.find_spec", lambda _: None)
     with pytest.raises(locmds.InputError, match=r"\[sdp\]"):
         locmds.locate(mesh[1], "sdp")
+
+
+@pytest.mark.parametrize("solver", ["trilateration", "dv_hop", "hop_mds", "sdp", "embedded"])
+def test_sources_that_hear_no_anchor_are_not_placed(solver, cli):
+    files = {"m_csv": "from,to,range\nT,U,3\n", "n_csv": "id,x,y\nA,0,0\nB,9,0\nC,0,9\n"}
+    result = cli(f"locate m.csv --nodes n.csv --solver {solver} --devices d.csv", 1, **files)
+    assert [row["status"] for row in result.rows[3:]] == ["underdetermined"] * 2

@@ -1,12 +1,10 @@
 """Workers that differ, die or are left behind, and two studies in one folder."""
 
 import json
-import logging
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from networks import scenario
 import locmds
 from locmds.cli.interrupts import ending_on_interrupt
 from locmds.errors import WorkerError
-from locmds.study import cluster as clusters
+from locmds.study.folder import claimed
 
 SOLVERS = """\
 import os, pathlib, time
@@ -45,10 +43,8 @@ def wait_until(condition):
 
 
 @pytest.fixture
-def scheduler(monkeypatch):
-    monkeypatch.setattr(clusters, "_PATIENCE", 0.05)
-    monkeypatch.setattr(clusters, "_CONNECTING", 2)
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+def scheduler():
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         yield cluster
 
 
@@ -57,7 +53,7 @@ def test_a_worker_with_another_locmds_is_refused(scheduler, tmp_path):
     (tmp_path / "locmds/__init__.py").write_text(f"__version__ = '{locmds.__version__}'")
     (tmp_path / "locmds/arrays.py").write_text("def source_digest(): return bytes(32)")
     command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address]
-    command += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+    command += ["--no-nanny", "--dashboard-address", "127.0.0.1:0", "--host", "127.0.0.1"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as worker:
         try:
             with pytest.raises(WorkerError, match=r"has locmds \S+ \(source 00000000\)"):
@@ -66,19 +62,24 @@ def test_a_worker_with_another_locmds_is_refused(scheduler, tmp_path):
             worker.kill()
 
 
-def test_an_empty_cluster_is_announced_and_a_lost_one_is_an_error(scheduler, cli, caplog):
-    def close_once_announced():
-        wait_until(lambda: "has no workers" in caplog.text)
-        scheduler.close()
-
-    caplog.set_level(logging.WARNING, "locmds")
-    closer = threading.Thread(target=close_once_announced, daemon=True)
-    closer.start()
-    address = scheduler.scheduler_address
-    message = cli(f"run s.yaml --cluster {address}", 2, s_yaml=written("crash")).stderr
-    closer.join()
-    assert f"the Dask scheduler at {address} was lost" in message
-    assert caplog.text.count("has no workers") == 1
+def test_an_empty_cluster_is_announced_and_a_lost_one_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("s.yaml").write_text(written("crash"))
+    command = [sys.executable, "-m", "dask", "scheduler", "--scheduler-file", "at.json"]
+    command += ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            wait_until(lambda: Path("at.json").exists() and Path("at.json").read_text()[-1:] == "}")
+            address = json.loads(Path("at.json").read_text())["address"]
+            command = [sys.executable, "-m", "locmds", "run", "s.yaml", "--cluster", address]
+            with Path("said").open("w") as said:
+                study = subprocess.Popen(command, stderr=said)
+            wait_until(lambda: "has no workers" in Path("said").read_text())
+        finally:
+            scheduler.kill()
+    assert study.wait(60) == 2
+    assert f"the Dask scheduler at {address} was lost" in Path("said").read_text()
+    assert "Traceback" not in Path("said").read_text()
 
 
 def test_a_dead_worker_is_an_error(cli):
@@ -109,7 +110,7 @@ def test_a_running_study_holds_its_folder_and_a_killed_one_leaves_nothing_runnin
     began = time.monotonic()
     wait_until(lambda: all(map(ended, workers)))
     assert time.monotonic() - began < 50  # not because the solver returned
-    with locmds.study.folder.claimed(Path("out"), None, overwrite=True):
+    with claimed(Path("out"), None, overwrite=True):
         pass
 
 
