@@ -128,7 +128,7 @@ def test_the_bound_agrees_with_finite_differences(sources, angles):
     slopes = (numerical_jacobian(turns, flat) / turns(flat)[:, None]).imag
     information = slopes.T @ slopes * concentration * i1e(concentration) / i0e(concentration)
     batch = to_batch(network).batch
-    bound = cramer_rao(batch, trial.positions[None], trial.headings[None], ~batch.is_anchor[None])
+    bound = cramer_rao(batch, trial.positions[None], trial.headings[None])
     found = bound[0, 4:].diagonal(0, 1, 2).ravel()
     assert found == pytest.approx(np.diag(np.linalg.inv(information)), rel=1e-4)
 
