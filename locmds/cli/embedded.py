@@ -110,18 +110,32 @@ def stream(
 
 @click.command("export-c")
 @click.option("--nodes", type=INPUT, required=True, help="The anchors, in the order of the ranges.")
-@click.option("--range-sigma", type=POSITIVE, required=True, help="Metres.")
+@click.option("--track", is_flag=True, help="The filter for a moving tag, in place of the fix.")
+@click.option("--range-sigma", type=POSITIVE, help="Metres. The fix needs it.")
+@click.option("--tdoa-sigma", type=POSITIVE, help="Metres. Only the filter takes TDoA.")
 @click.option("--out", type=FOLDER, required=True)
+@click.option("--prefix", default="locmds", show_default=True, help="Of the C files and names.")
 @click.option("--tag", help="The device that will run it, for its offset in the calibration.")
 @_locator_options
 def export_c(
-    nodes: Path, out: Path, tag: str | None, calibration: Path | None, **options: Any
+    nodes: Path,
+    track: bool,
+    tdoa_sigma: float | None,
+    out: Path,
+    prefix: str,
+    tag: str | None,
+    calibration: Path | None,
+    max_steps: int,
+    **options: Any,
 ) -> None:
-    """Write the fix routine as C99, with a self-test and an Arduino example."""
+    """Write the fix routine or the filter as C99, with a self-test and an Arduino example."""
     from locmds.device.locator import Locator
+    from locmds.device.tracker import Tracker
     from locmds.io.calibrations import read_corrections
     from locmds.site import export
 
+    if not track and (options["range_sigma"] is None or tdoa_sigma):
+        raise click.UsageError("The fix needs --range-sigma, and takes no TDoA. See also --track.")
     anchors, corrections = _anchors(nodes).anchors, read_corrections(calibration)
     if len(corrections.ids) > 1:  # a single row may be the tag's
         corrections.check_ids(anchors)
@@ -131,8 +145,10 @@ def export_c(
         raise InputError(f"--tag must name one of the calibrated devices: {listed(offsets)}")
     announce_compiling()
     own = sum(offsets[name] for name in others)
-    locator = Locator(
-        list(anchors.values()), offsets=[offsets.get(a, 0) + own for a in anchors], **options
-    )
-    export.export_c(locator, list(anchors), out)
-    say(f"locmds.h, locmds.c, selftest.c and example.ino are in {out}")
+    points, options["offsets"] = list(anchors.values()), [offsets.get(a, 0) + own for a in anchors]
+    if track:
+        tracker = Tracker(points, tdoa_sigma=tdoa_sigma, **options)
+        export.export_tracker(tracker, list(anchors), out, prefix)
+    else:
+        export.export_c(Locator(points, max_steps=max_steps, **options), list(anchors), out, prefix)
+    say(f"{prefix}.h, {prefix}.c, selftest.c and example.ino are in {out}")

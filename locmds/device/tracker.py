@@ -200,13 +200,14 @@ class Tracker:
         sigmas = range_sigma, tdoa_sigma, angle_sigma, angle_sigma
         if not all(sigma is None or 1e-6 <= sigma < 1e6 for sigma in sigmas):
             raise InputError("a sigma must be from 1e-6 to 1e6, or None")
-        self._sigmas = [float(sigma or 0) for sigma in sigmas]
+        self.sigmas = [float(sigma or 0) for sigma in sigmas]
         self.origin = np.append(points[:, :2].mean(axis=0).round(3), 0.0)[: self.dim]
         self.anchors = np.zeros((self.count, 4))
         self.anchors[:, : self.dim], self.anchors[:, _OFFSET] = points - self.origin, offsets
+        self.heights = height_limits(self.dim, height, z_min, z_max)
         self._state = state = np.zeros(_STATE_SIZE)
         reset(state)
-        state[_SITE:] = *height_limits(self.dim, height, z_min, z_max), 1, np.nan, *self.origin[:2]
+        state[_SITE:] = *self.heights, 1, np.nan, *self.origin[:2]
 
     def update(self, time: Any, anchor: Any, range: Any, sigma: Any = None) -> TrackFix:
         """A range to the anchor of this index, at a time in seconds."""
@@ -253,7 +254,7 @@ class Tracker:
             and math.isfinite(time)
         ):
             out = np.empty(RESULT_SIZE)
-            row = float(time), kind, int(anchor), int(ref), float(value), self._sigmas[kind]
+            row = float(time), kind, int(anchor), int(ref), float(value), self.sigmas[kind]
             _take_one(self._state, self.anchors, *row, out)
             return TrackFix(out, self.dim)
         return self.feed(time, kind, anchor, value, ref=ref, sigma=sigma)
@@ -300,7 +301,7 @@ class Tracker:
             raise InputError("every time and turn must be a finite number")
         if ((stated < 0) | (stated > 1e6)).any():
             raise InputError("a sigma must be from 0 to 1e6, or NaN")
-        usual = np.array([*self._sigmas, 0.0, 0.0])[kind]
+        usual = np.array([*self.sigmas, 0.0, 0.0])[kind]
         stated = np.where(
             kind == ODOMETRY, turn, np.where(np.isnan(stated), usual, np.maximum(stated, 1e-6))
         )

@@ -1,4 +1,4 @@
-"""The fix kernel's own source, printed as C99 or compiled in float32."""
+"""A kernel's own source, printed as C99 or compiled in float32."""
 
 import ast
 import inspect
@@ -47,6 +47,7 @@ _LIBM = {
     "np.log": "logf",
     "np.cos": "cosf",
     "np.sin": "sinf",
+    "np.arctan2": "atan2f",
     "abs": "fabsf",
     "min": "lesser",
     "max": "greater",
@@ -77,9 +78,11 @@ def _callees_first(
     return found
 
 
-def to_c(entry: Any) -> str:
-    """Static C functions for `entry` and all that it calls. Unknown syntax is refused."""
-    functions = _callees_first(entry, {})
+def to_c(*entries: Any) -> str:
+    """Static C functions for the entries and all that they call. Unknown syntax is refused."""
+    functions: dict[str, Any] = {}
+    for entry in entries:
+        _callees_first(entry, functions)
     return "\n".join([_PRELUDE, *(_Printer(function).text() for function in functions.values())])
 
 
@@ -110,7 +113,7 @@ class _Printer:
         declared = [f"{kind} v_{name} = 0;" for name, kind in self.locals.items()]
         lines = "\n".join(f"    {line}" for line in declared + body)
         note = (
-            f"/* {' '.join(summary.split())} */\n"
+            f"/* {' '.join(summary.replace('²', '^2').split())} */\n"
             if (summary := ast.get_docstring(self.tree))
             else ""
         )

@@ -64,16 +64,14 @@ def remember(
     # Any weights do that no layout of anchors cancels.
     key = 0.31 + float(kind) + 0.7549 * x + 0.5698 * y + 1.3247 * z
     key += 0.4142 * ref_x + 1.7321 * ref_y + 0.2361 * ref_z
-    slot = LINKS
+    slot = 0
     for k in range(LINKS):
         if memory[KEYS + k] == key:
             slot = k
             break
-    if slot == LINKS:
-        slot = 0
-        for k in range(LINKS):
-            if memory[AGES + k] > memory[AGES + slot]:
-                slot = k
+        if memory[AGES + k] > memory[AGES + slot]:
+            slot = k
+    if memory[KEYS + slot] != key:
         memory[KEYS + slot], memory[AGES + slot] = key, HUGE
     at = SLOTS + SLOT_SIZE * slot
     memory[at + KIND], memory[at + VALUE], memory[at + SIGMA] = kind, value, sigma
@@ -132,11 +130,10 @@ def innovation(
     if kind == TDOA:
         at += REFERENCE
         other, ux, uy, uz = distance(x - memory[at + X], y - memory[at + Y], z - memory[at + Z])
-        length, gx, gy, gz = length - other, gx - ux, gy - uy, gz - uz
+        gx, gy, gz = gx - ux, gy - uy, gz - uz
         # Far away, the two distances bend alike.
-        other = 1.0 / (other + _NEAR)
-        bend = abs(bend - other) + min(bend, other) * min(np.sqrt(gx * gx + gy * gy + gz * gz), 1.0)
-        return value - length, gx, gy, gz, 0.0, bend
+        bend = 0.5 * np.sqrt(gx * gx + gy * gy + gz * gz) / (min(length, other) + _NEAR)
+        return value - length + other, gx, gy, gz, 0.0, bend
     gain = 1.0 + belief[SCALE]
     return value - belief[OFFSET] - gain * length, gain * gx, gain * gy, gain * gz, length, bend
 
@@ -156,25 +153,25 @@ def centre(memory: Array) -> tuple[float, float, float]:
 @formula
 def measure_site(memory: Array) -> None:
     """Before there is a position, a typical link is the mean range, within bounds that follow from
-    the anchors' spacing: their mean distance from the first, or from their reference."""
+    the anchors' spacing: their mean distance from the first."""
     spacing = pairs = length = ranges = 0.0
     for slot in range(LINKS):
         at = SLOTS + SLOT_SIZE * slot
         if memory[AGES + slot] < HUGE:
-            other = at + REFERENCE if int(memory[at + KIND]) == TDOA else SLOTS + ANCHOR
+            other, first = at + REFERENCE, SLOTS + ANCHOR  # but for TDoA, a link's own anchor
             apart, _, _, _ = distance(
-                memory[at + ANCHOR + X] - memory[other + X],
-                memory[at + ANCHOR + Y] - memory[other + Y],
-                memory[at + ANCHOR + Z] - memory[other + Z],
+                memory[other + X] - memory[first + X],
+                memory[other + Y] - memory[first + Y],
+                memory[other + Z] - memory[first + Z],
             )
             if apart > _LEAST_SIZE:
                 spacing, pairs = spacing + apart, pairs + 1.0
             if int(memory[at + KIND]) == RANGE:
                 length, ranges = length + abs(memory[at + VALUE]), ranges + 1.0
-    size = max(length / ranges, _LEAST_SIZE) if ranges > 0.0 else 0.0
+    size = length / max(ranges, 1.0)
     if pairs > 0.0:
         size = min(max(size, _AMID * spacing / pairs), _AFAR * spacing / pairs)
-    memory[FIRST_SIZE] = size if size > 0.0 else 1.0
+    memory[FIRST_SIZE] = size if size > _LEAST_SIZE else 1.0
     set_size(memory, 0.0)
 
 
