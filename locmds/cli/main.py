@@ -18,6 +18,7 @@ from locmds.cli.locate import locate
 from locmds.cli.match import match
 from locmds.cli.plan import plan
 from locmds.cli.study import examples, run, simulate
+from locmds.cli.track import track
 from locmds.errors import InputError, WorkerError
 
 
@@ -51,7 +52,19 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[examples, run, simulate, locate, embed, match, plan, calibrate, stream, export_c],
+    commands=[
+        examples,
+        run,
+        simulate,
+        locate,
+        track,
+        embed,
+        match,
+        plan,
+        calibrate,
+        stream,
+        export_c,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

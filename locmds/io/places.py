@@ -8,9 +8,11 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.estimate import Estimate
+from locmds.core.network import Network
 from locmds.errors import InputError
-from locmds.io.tables import Table
+from locmds.io.tables import Table, as_aliases
 from locmds.io.text import PathLike, uncollected
+from locmds.io.times import TIME_ALIASES, read_times_beside
 from locmds.io.units import ANGLES, LENGTHS
 from locmds.models.kinds import KINDS
 
@@ -49,6 +51,7 @@ class Places:
     geographic: bool
     epochs: list[str] | None = None
     unused: list[str] = field(default_factory=list)  # see Table.unused
+    times: Array | None = None  # of a truth of paths; NaN for a node that stands still
 
     @property
     def anchors(self) -> dict[str, Array]:
@@ -67,16 +70,49 @@ def read_places(
     """A nodes file, or with `timed` a truth file, which may have a row per epoch."""
     renames = {ours: theirs for ours, theirs in (columns or {}).items() if ours in PLACE_COLUMNS}
     table = Table(path, ("id",), renames, _ALIASES)
+    epochs = table.texts("epoch") if timed and "epoch" in table else None
+    ids, coordinates = _placed(table, epochs)
+    angles = _angles(table, angle_unit)
+    sigmas = table.in_si("sigma", LENGTHS) if "sigma" in table else np.full(len(ids), np.nan)
+    tilts, unused = np.nan_to_num(angles[:, 1:]), table.unused(PLACE_COLUMNS, _RESULTS)
+    return Places(ids, coordinates, angles[:, 0], tilts, sigmas, _geographic(table), epochs, unused)
+
+
+@uncollected()
+def read_paths(
+    path: PathLike, network: Network, columns: Mapping[str, str] | None, time_unit: str | None
+) -> Places:
+    """The truth of a track. A node that stands still needs no time."""
+    aliases = as_aliases(columns or {}, ("time", *PLACE_COLUMNS)) | _ALIASES | TIME_ALIASES
+    table = Table(path, ("id",), aliases=aliases)
+    times = unknown = np.full(len(table.lines), np.nan)
+    if "time" in table:
+        times = read_times_beside(table, network.time_format, time_unit)
+    ids, coordinates = _placed(table, np.nan_to_num(times, nan=np.inf).tolist())
+    timed = {node for node, time in zip(ids, times.tolist(), strict=True) if time == time}
+    for row in np.flatnonzero(np.isnan(times)).tolist():
+        if ids[row] in timed:
+            raise InputError(f"{table.place(row, 'time')}: the time is missing")
+    read = network.checked_time()
+    if timed and (np.nanmin(times) > read.max() or np.nanmax(times) < read.min()):
+        raise InputError(
+            f"{path}: its times run from {np.nanmin(times):.12g} to {np.nanmax(times):.12g} s, and "
+            f"the readings from {read.min():.12g} to {read.max():.12g} s. Both need one clock."
+        )
+    tilts = np.zeros((len(ids), 2))
+    return Places(ids, coordinates, unknown, tilts, unknown, _geographic(table), times=times)
+
+
+def _placed(table: Table, moments: list[Any] | None) -> tuple[list[str], Array]:
+    """Ids and coordinates. A node has one place, or one at each of the `moments`."""
     if not _has_axes(table):
         raise InputError(
             f"{table.place()}: expected the columns x and y, or lat and lon. --columns x=NAME "
             "renames one."
         )
-    ids = table.texts("id")
-    epochs = table.texts("epoch") if timed and "epoch" in table else None
-    coordinates = _coordinates(table)
+    ids, coordinates = table.texts("id"), _coordinates(table)
     first_rows: dict[Any, int] = {}
-    for row, key in enumerate(zip(ids, epochs, strict=True) if epochs else ids):
+    for row, key in enumerate(zip(ids, moments, strict=True) if moments else ids):
         first = first_rows.setdefault(key, row)
         if first != row and not np.array_equal(
             coordinates[first], coordinates[row], equal_nan=True
@@ -84,10 +120,7 @@ def read_places(
             raise InputError(
                 f"{table.place(row)}: '{ids[row]}' is placed elsewhere on line {table.lines[first]}"
             )
-    angles = _angles(table, angle_unit)
-    sigmas = table.in_si("sigma", LENGTHS) if "sigma" in table else np.full(len(ids), np.nan)
-    tilts, unused = np.nan_to_num(angles[:, 1:]), table.unused(PLACE_COLUMNS, _RESULTS)
-    return Places(ids, coordinates, angles[:, 0], tilts, sigmas, _geographic(table), epochs, unused)
+    return ids, coordinates
 
 
 def observers(table: Table, angle_unit: str | None) -> tuple[Places, list[tuple[str, str]]]:

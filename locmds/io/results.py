@@ -12,6 +12,7 @@ from locmds.core.network import Network
 from locmds.io.floor_plans import write_walls
 from locmds.io.tables import write_table
 from locmds.io.text import PathLike, replacing
+from locmds.io.times import Times
 from locmds.models.kinds import KINDS, REFERENCES
 
 
@@ -22,9 +23,17 @@ def _by_axis(values: Array, prefix: str = "", axes: Any = "xyz") -> dict[str, Ar
 _ANGLES = [name for name, kind in KINDS.items() if kind.unit == "angle"]
 
 
-def positions_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:
-    """The positions file's columns."""
+def _time_column(seconds: Array, like: Times | None) -> dict[str, Any]:
+    return {"time": (like or Times(np.zeros(1), ["0"])).written(seconds)}
+
+
+def positions_table(
+    estimate: Estimate, compass: bool = False, times: Times | None = None
+) -> dict[str, Any]:
+    """The positions file's columns. A track's times are written like `times`."""
     table: dict[str, Any] = {} if estimate.epochs is None else {"epoch": estimate.epochs}
+    if estimate.times is not None:
+        table = _time_column(estimate.times, times)
     axes = ("lat", "lon", "alt") if estimate.geographic else "xyz"
     table |= {
         "id": estimate.ids,
@@ -36,6 +45,8 @@ def positions_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]
         degrees = np.degrees(estimate.headings)
         table["heading"] = (90 - degrees) % 360 if compass else degrees
         table["sd_heading"] = np.degrees(estimate.heading_sd)
+    if estimate.velocities is not None:
+        table |= _by_axis(estimate.velocities, "v")
     return table
 
 
@@ -72,7 +83,7 @@ def write_network(folder: Path, network: Network, truth: Array, true_headings: A
         write_walls(folder / "walls.wkt", network.walls)
 
 
-def residuals_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]:
+def residuals_table(estimate: Estimate, compass: bool, network: Network) -> dict[str, Any]:
     """The estimate's residuals, with angles in degrees and in the convention that they came in."""
     table = {name: column.copy() for name, column in estimate.residuals.items() if name != "link"}
     for kind in _ANGLES:
@@ -81,6 +92,10 @@ def residuals_table(estimate: Estimate, compass: bool = False) -> dict[str, Any]
             compass and kind == "azimuth"
         )
         table["residual"][rows] = sign * np.degrees(table["residual"][rows])
+    if estimate.times is not None:
+        table.pop("time", None)
+        seconds = network.checked_time()[estimate.residuals["link"]]
+        table = _time_column(seconds, network.time_format) | table
     return table
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 
 import numpy as np
 
@@ -41,18 +42,19 @@ class Times:
     period: int | None = None  # seconds after which a clock without a date starts again
     doubt: str | None = None  # why their order can be trusted, but not their unit
 
-    @property
-    def title(self) -> str:
-        return "time" if self.unit == "s" else f"time ({self.unit})"
-
     def written(self, seconds: Array) -> list[str]:
-        """The file's own cells if it has all these times, since a float may hold fewer digits."""
+        """The file's own cells if it has all these times, since a float may hold fewer digits.
+
+        Numbers are written in seconds.
+        """
         times, back = np.unique(seconds, return_inverse=True)
         times = times[~np.isnan(times)]
         order = np.argsort(self.seconds, kind="stable")
         rows = order[self.seconds.searchsorted(times, sorter=order).clip(max=len(order) - 1)]
-        if np.array_equal(self.seconds[rows], times):
+        if PER_SECOND[self.unit] >= 1 and np.array_equal(self.seconds[rows], times):
             cells = [self.cells[row].strip() for row in rows.tolist()]
+            if shift := round(np.log10(PER_SECOND[self.unit])):
+                cells = [f"{Decimal(cell).scaleb(-shift):f}" for cell in cells]
         else:
             cells = self._spelled(times)
         return list(np.array([*cells, ""], object)[back])
@@ -61,8 +63,7 @@ class Times:
         """To the microsecond."""
         micro = np.round(times * 1e6)
         if not self.date and not self.period:
-            values = (micro / (1e6 / PER_SECOND[self.unit])).tolist()
-            return [f"{v:.0f}" if v == round(v) else repr(v) for v in values]
+            return list(map(repr, (micro / 1e6).tolist()))
         digits = "microseconds" if (micro % 1000).any() else "milliseconds"
         origin = datetime(1970, 1, 1, tzinfo=self.zone and UTC)
         moments = [origin + timedelta(microseconds=count) for count in micro.tolist()]
@@ -92,8 +93,6 @@ def read_times_beside(table: Table, readings: Times | None, unit: str | None) ->
     times = read_times(table, None if table.units["time"] else unit)
     if times.doubt:
         raise InputError(times.doubt)
-    for row in np.flatnonzero(np.isnan(times.seconds))[:1].tolist():
-        raise InputError(f"{table.place(row, 'time')}: the time is missing")
     if readings and readings.date and times.date and bool(readings.zone) != bool(times.zone):
         raise InputError(
             f"{table.place(0, 'time')}: these times have {'a' if times.zone else 'no'} time zone, "
@@ -101,7 +100,7 @@ def read_times_beside(table: Table, readings: Times | None, unit: str | None) ->
             "or neither."
         )
     if readings and times.period and readings.period:  # one of them may begin after midnight
-        apart = np.nanmedian(readings.seconds) - np.median(times.seconds)
+        apart = np.nanmedian(readings.seconds) - np.nanmedian(times.seconds)
         return np.asarray(times.seconds + times.period * round(apart / times.period))
     return times.seconds
 

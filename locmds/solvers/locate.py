@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.convert import Conversion, to_batch
 from locmds.core.estimate import Estimate, Estimates, Status
@@ -14,6 +15,7 @@ from locmds.inference.devices import device_table
 from locmds.inference.far_sources import far_sources
 from locmds.inference.findings import findings, fitted_noise, range_free_findings, wrong_anchors
 from locmds.inference.mistakes import likely_mistakes
+from locmds.inference.moving import moving_finding, moving_nodes, with_readings
 from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.returned import judged_by
 from locmds.inference.verdicts import condemned
@@ -64,7 +66,28 @@ def as_estimate(batch: Batch, found: Estimates) -> Estimate:
 
 
 def _solve(network: Network, label: str, method: Solver) -> Estimate:
+    """A tag that moved has no one position, and its readings must not bend those of the rest."""
     conversion = to_batch(network)
+    moved = moving_nodes(network, conversion, MaximumLikelihood().estimate)
+    estimate = _fit(network, conversion, label, method, moved.any())
+    if not moved.any():
+        return estimate
+    rest = with_readings(network, ~moved[conversion.ends].any(axis=1))
+    kinds = [*rest.readings, *["surface"] * bool(rest.surface)]
+    if network.is_anchor.any() and rest.readings and not method.objection(kinds, rest.dim):
+        estimate = _fit(rest, to_batch(rest), label, method, kept=(moved, estimate))
+    return replace(estimate, findings=[moving_finding(conversion, moved), *estimate.findings])
+
+
+def _fit(
+    network: Network,
+    conversion: Conversion,
+    label: str,
+    method: Solver,
+    doomed: bool = False,
+    kept: tuple[Array, Estimate] | None = None,
+) -> Estimate:
+    """No node of a `doomed` network is unique. `kept` has rows (n,) to take from another fit."""
     batch = method.restricted(conversion.batch)
     origins = {kind: conversion.origins[kind] for kind in batch.readings}
     conversion = replace(conversion, batch=batch, origins=origins)
@@ -72,7 +95,7 @@ def _solve(network: Network, label: str, method: Solver) -> Estimate:
         return _from_links(network, conversion, method.estimate(batch))
     judges = method.gives_verdicts(batch)
     found = (method if judges else MaximumLikelihood()).estimate(batch)
-    mistakes, mistaken = likely_mistakes(found)
+    mistakes, mistaken = ([], True) if doomed else likely_mistakes(found)
     if mistaken:
         found = condemned(batch, found)
     if not method.trusts_values:
@@ -98,6 +121,9 @@ def _solve(network: Network, label: str, method: Solver) -> Estimate:
         noise=noise,
         faults=() if mistaken else found.faults,
     )
+    if kept:
+        for name in ("positions", "covariance", "status", "headings", "heading_sd"):
+            getattr(estimate, name)[kept[0]] = getattr(kept[1], name)[kept[0]]
     notes = findings(conversion, estimate, found.converged[0], judges)
     notes += mistakes or far_sources(batch, estimate)
     if unused := [kind for kind in network.readings if kind not in batch.readings]:
