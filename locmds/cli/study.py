@@ -84,7 +84,7 @@ def simulate(scenario: Path, out: Path, trial: int, point: int, overwrite: bool)
     announce_compiling()
     drawn = trials.simulate(scenario, trial, point)
     with staged(out) as aside:
-        write_network(aside, drawn.network, drawn.positions, drawn.headings)
+        write_network(aside, drawn.network, drawn.positions, drawn.headings, drawn.times)
         for new in aside.iterdir():
             old = out / new.name
             if not overwrite and old.exists() and old.read_bytes() != new.read_bytes():

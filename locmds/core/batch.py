@@ -76,6 +76,7 @@ class Batch:
     walls: Walls | None = None
     tilt: Array | None = None  # (trials, n, 2): each node's pitch and roll
     calibrating: bool = False  # whether each id is to have an offset; see noise/calibrating.py
+    time: Array | None = None  # (n,) in a study of tracks, where a source is a node in each round
 
     @property
     def trials(self) -> int:

@@ -50,21 +50,32 @@ def positions_table(
     return table
 
 
-def write_network(folder: Path, network: Network, truth: Array, true_headings: Array) -> None:
-    """Write nodes.csv, measurements.csv and truth.csv, and walls.wkt if it has walls."""
+def write_network(
+    folder: Path, network: Network, truth: Array, true_headings: Array, times: Array | None = None
+) -> None:
+    """Write nodes.csv, measurements.csv and truth.csv, and walls.wkt if it has walls.
+
+    With `times`, the truth has a row for each source in turn at each time.
+    """
     nodes = {"id": network.ids, **_by_axis(network.known)}
     sources = np.flatnonzero(~network.is_anchor)
     solution = {"id": [network.ids[k] for k in sources], **_by_axis(truth[sources])}
+    if times is not None:
+        moving = ~np.isnan(times)
+        ids = np.resize(np.array(solution["id"], object), moving.sum())
+        solution = _time_column(times[moving], None) | {"id": ids, **_by_axis(truth[moving])}
     if not np.isnan(network.headings).all():
         nodes["heading"] = np.degrees(network.headings)
     if network.tilts.any():
         nodes |= _by_axis(np.degrees(network.tilts), axes=("pitch", "roll"))
     if network.anchor_sigma.any():
         nodes["sigma"] = np.where(network.is_anchor, network.anchor_sigma, np.nan)
-    if "local_azimuth" in network.readings:
+    if "local_azimuth" in network.readings and times is None:
         solution["heading"] = np.degrees(true_headings[sources])
     names = np.array(network.ids, dtype=object)[network.links]
     table: dict[str, Any] = {"from": names[:, 0], "to": names[:, 1]}
+    if network.time is not None:
+        table = _time_column(network.time, None) | table
     sigmas = {
         KINDS[kind].sigma_name: getattr(network, KINDS[kind].sigma_name)
         for kind in network.readings

@@ -234,9 +234,8 @@ def _point(
     for k, spec in enumerate(scenario.solvers):
         try:
             label, solver = make_solver(spec, folder)
-            if objection := solver.objection(
-                scenario.kinds + ["surface"] * bool(surface), scenario.region.dim
-            ):
+            setting = ["surface"] * bool(surface) + ["motion"] * bool(scenario.motion)
+            if objection := solver.objection(scenario.kinds + setting, scenario.region.dim):
                 raise InputError(
                     f"{label} {objection}. Change measurements, or remove this solver."
                 )

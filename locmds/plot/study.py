@@ -32,6 +32,9 @@ _NAMES = {
     "region.wall_delay": "delay of a wall (m)",
     "region.wall_delay.1": "largest delay of a wall (m)",
     "region.wall_loss_db": "loss in a wall (dB)",
+    "motion.rate": "rounds a second",
+    "motion.speed": "speed (m/s)",
+    "links.loss": "share of packets lost",
     "links.radius": "link radius (m)",
     "anchors.count": "anchors",
     "anchors.sigma": "anchor position error (m)",
@@ -156,7 +159,8 @@ def _bounds(
     joined: bool,
 ) -> None:
     for k, group in enumerate(groups):
-        rows, name = _rows_of(table, x, group), max(table["bound"], key=len)
+        rows = _rows_of(table, x, group)
+        name = max(table["bound"][rows], key=len, default="")
         rows = rows[np.unique(x[rows], return_index=True)[1]]
         look: dict[str, Any] = {"color": matplotlib.rcParams["text.color"], "marker": "none"}
         if len(group) < len(labels):

@@ -8,6 +8,7 @@ import numpy as np
 from locmds.limits import LIMITS
 from locmds.models.kinds import BETWEEN_EDGES
 from locmds.simulation.deployment import Site, on_surface
+from locmds.simulation.motion import motion_conflicts
 from locmds.simulation.scenario import Scenario
 from locmds.simulation.walls import footprint
 from locmds.surfaces.base import Surface
@@ -54,6 +55,7 @@ def site_conflicts(scenario: Scenario, surface: Surface | None = None) -> Faults
 
 def conflicts(scenario: Scenario, surface: Surface | None) -> Faults:
     measured = scenario.measurements
+    yield from motion_conflicts(scenario)
     yield from _surface_conflicts(scenario, surface)
     yield from site_conflicts(scenario, surface)
     if not scenario.sources.size or scenario.nodes < 2:

@@ -172,6 +172,23 @@ class Sources(Nodes):
     known_height: bool = False
 
 
+Route = Annotated[list[Point], Field(min_length=1)]
+
+
+class Motion(Section):
+    """How sources move: by their waypoints, or else by a random walk inside the region."""
+
+    duration: Length = Field(description="Seconds.")
+    rate: Length = Field(description="Rounds a second. In a round, each link is read once.")
+    speed: Length = Field(1.0, description="Metres a second; of a walk, the RMS.")
+    persistence: Length = Field(5.0, description="Seconds in which a walk forgets its velocity.")
+    waypoints: Route | dict[str, Route] | None = Field(None, description="A list, or lists by id.")
+
+    @property
+    def rounds(self) -> int:
+        return max(round(self.duration * self.rate), 2)
+
+
 class Links(Section):
     radius: Length | None = None
     nearest: Count | None = Field(None, description="Link each node to this many nearest ones.")
@@ -322,12 +339,19 @@ class Scenario(Section):
     region: Region
     anchors: Anchors = Anchors(count=0)
     sources: Sources
+    motion: Motion | None = None
     links: Links = Links()
     measurements: Measurements
     assume: Assumptions = Assumptions()
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     solvers: Annotated[list[Any], Field(min_length=1)] = ["ml"]
     versions: dict[str, str] = Field({}, description="Written with results; never read.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tracked(cls, data: Any) -> Any:
+        moves = isinstance(data, dict) and data.get("motion") and "solvers" not in data
+        return data | {"solvers": ["ml", "filter", "smoother"]} if moves else data
 
     @field_validator("anchors", "links", "assume", "sweep", mode="before")
     @classmethod

@@ -19,6 +19,7 @@ from locmds.simulation.checks import expected_angles
 from locmds.simulation.deployment import Site, deploy, deploy_on
 from locmds.simulation.edge_angles import draw_edge_angles
 from locmds.simulation.links import candidate_pairs
+from locmds.simulation.motion import unrolled
 from locmds.simulation.scenario import AngleNoise, Aoa, Range, RangeNoise, Rss, Scenario, Tdoa
 from locmds.simulation.walls import crosses_wall, sum_over_walls
 from locmds.surfaces.base import Surface
@@ -73,7 +74,9 @@ def chunks(scenario: Scenario) -> list[range]:
     Their bounds depend on nothing but the kind and size of the network, and each is drawn whole, so
     a trial is the same however many are asked for.
     """
-    size = 1 if scenario.nodes > 84 else min(2048, 2 ** int(np.log2(2**20 / scenario.nodes**2)))
+    size = min(2048, 2 ** int(np.log2(2**20 / scenario.nodes**2)))
+    if scenario.nodes > 84 or scenario.motion:
+        size = 1
     if scenario.region.surface:  # a trial takes far longer there
         size = min(size, 32)
     if angles := expected_angles(scenario, in_any_trial=size > 1):
@@ -88,6 +91,11 @@ def draw(scenario: Scenario, chunk: range, surface: Surface | None = None) -> Sc
     def stream(name: str) -> np.random.Generator:
         return np.random.default_rng([scenario.seed, chunk.start, _STREAMS.index(name)])
 
+    if scenario.motion:
+        still, ids, time = unrolled(scenario, stream("sources"))
+        scene = draw(still, chunk)
+        batch, as_drawn = (replace(b, ids=ids, time=time) for b in (scene.batch, scene.as_drawn))
+        return replace(scene, batch=batch, as_drawn=as_drawn)
     trials, anchors, spec = len(chunk), scenario.anchors.size, scenario.measurements.range
     geodesic, terrain = bool(spec and spec.path == "geodesic"), surface
     height_sigma = scenario.region.surface.height_sigma if scenario.region.surface else 0.0

@@ -18,6 +18,7 @@ from locmds.solvers.range_free import DvHop, HopMds
 from locmds.solvers.sdp import Sdp
 from locmds.solvers.smacof import Smacof
 from locmds.solvers.super_mds import SuperMds
+from locmds.solvers.tracked import Filter, Smoother
 from locmds.solvers.trilateration import Trilateration
 
 SOLVERS: dict[str, Any] = {
@@ -32,6 +33,8 @@ SOLVERS: dict[str, Any] = {
     "embedded": Device,
     "gmds": Gmds,
     "ml": MaximumLikelihood,
+    "filter": Filter,
+    "smoother": Smoother,
 }
 
 

@@ -13,7 +13,9 @@ from locmds.io.scenarios import Point
 from locmds.simulation.scene import Scene, draw
 from locmds.simulation.scores import Distribution, aligned, errors
 from locmds.solvers.base import Solver
+from locmds.solvers.tracked import Smoother
 from locmds.study.paired import moments
+from locmds.study.posterior import posterior_bound
 from locmds.study.truth import Truth
 
 
@@ -55,6 +57,9 @@ def score_chunk(point: Point, chunk: range, per_node: bool) -> dict[str, Score]:
             "crlb": np.sqrt(bound),
             "crlb_own": np.nan * bound if solver.range_free else np.sqrt(truth.bound(own)),
         }
+        if isinstance(solver, Smoother):
+            posterior = np.sqrt(posterior_bound(point.scenario, scene, solver.causal))
+            values |= {"crlb": posterior, "crlb_own": posterior}
         values = {name: value[:, anchors:] for name, value in values.items()}
         error = values["error"]
         scores[label] = Score(
@@ -143,8 +148,10 @@ def _by_trial(outcome: Outcome, values: dict[str, Array], first_trial: int) -> d
 def _by_node(scene: Scene, values: dict[str, Array], first_trial: int) -> dict[str, Array]:
     trials, sources = values["error"].shape
     places = scene.positions[:, -sources:].reshape(trials * sources, -1)
+    time = scene.batch.time
     return {
         "trial": np.repeat(first_trial + np.arange(trials), sources),
+        **({} if time is None else {"time": time[-sources:]}),
         "id": np.tile(np.array(scene.batch.ids[-sources:], object), trials),
         **dict(zip("xyz", places.T, strict=False)),
         **{name: value.ravel() for name, value in values.items()},

@@ -13,7 +13,10 @@ from locmds.plot import study as curves
 from locmds.plot.network import NetworkView
 from locmds.plot.style import save, styled
 from locmds.plot.surface import plot_on
+from locmds.plot.track import plot_track
 from locmds.simulation.deployment import Site
+from locmds.simulation.track_scores import Paths, compare
+from locmds.solvers.locate import as_estimate
 from locmds.study.chunk import attempt
 from locmds.study.summary import Study
 from locmds.study.trial import check_number, scene_of
@@ -69,13 +72,16 @@ def plot_trial(
     """One trial's truth, and what the solver with this label made of it."""
     chosen = study.points[_number(study, point)]
     labels = list(chosen.solvers)
-    solver = solver or next((name for name in ("ml", "gmds") if name in labels), labels[-1])
+    solver = solver or next(
+        (name for name in ("smoother", "ml", "gmds") if name in labels), labels[-1]
+    )
     if solver not in labels:
         raise InputError(f"the study has no solver '{solver}'. {suggestion(solver, labels)}")
-    view = _view(chosen, trial, solver)
     title = ", ".join(filter(None, [solver, f"trial {trial}", _where(chosen)]))
     with styled(style):
-        return plot_on(view, title, chosen.surface)
+        if chosen.scenario.motion:
+            return _plot_tracks(chosen, trial, solver, title)
+        return plot_on(_view(chosen, trial, solver), title, chosen.surface)
 
 
 def _number(study: Study, point: int | None) -> int:
@@ -86,6 +92,18 @@ def _number(study: Study, point: int | None) -> int:
 
 def _where(point: Point) -> str:
     return ", ".join(f"{key} = {value}" for key, value in point.values.items())
+
+
+def _plot_tracks(point: Point, trial: int, label: str, title: str) -> Figure:
+    scene, solver = scene_of(point, trial), point.solvers[label]
+    batch, estimates = scene.batch, attempt(solver, scene.batch).estimates
+    estimate = as_estimate(batch, Truth(scene).judged(solver, estimates))
+    assert batch.time is not None
+    found, truth = (
+        Paths(batch.ids, batch.time, p) for p in (estimate.positions, scene.positions[0])
+    )
+    comparison = compare(found, truth, point.scenario.anchors.ids("A"), reflection=False)
+    return plot_track(estimate, found, comparison, Site(point.scenario.region).walls.lines, title)
 
 
 def _view(point: Point, trial: int, label: str) -> NetworkView:

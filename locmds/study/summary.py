@@ -11,6 +11,8 @@ from locmds.arrays import Array
 from locmds.io.scenarios import Point
 from locmds.simulation.scenario import Scenario
 from locmds.simulation.scores import Distribution
+from locmds.solvers.base import Solver
+from locmds.solvers.tracked import Smoother
 from locmds.study.chunk import Score
 from locmds.study.paired import difference, student_t
 
@@ -62,7 +64,7 @@ def summarise(scenario: Scenario, points: list[Point], tallies: list[dict[str, T
                 swept
                 | {"solver": label}
                 | _summary_row(table, tally)
-                | {"bound": _bound_label(point.scenario)}
+                | {"bound": _bound_label(point.scenario, point.solvers[label])}
                 | {"inconsistent": _share(table, "inconsistent")}
                 | {"crlb_own": _root_mean_square(table, "crlb_own")}
             )
@@ -169,10 +171,12 @@ def _root_mean_square(table: dict[str, Array], name: str) -> float:
     return float(np.sqrt(np.average(table[name][scored] ** 2, weights=table["placed"][scored])))
 
 
-def _bound_label(scenario: Scenario) -> str:
+def _bound_label(scenario: Scenario, solver: Solver) -> str:
     label, ranging = "CRLB", scenario.measurements.range
     if scenario.anchors.sigma:
         label = "hybrid CRLB"
+    if isinstance(solver, Smoother) and scenario.motion:
+        label = "posterior CRLB" + " for a random walk" * bool(scenario.motion.waypoints)
     if ranging and callable(ranging.law) and not isinstance(ranging.law, type):
         label += " for Gaussian ranges"  # a function only draws, and has no likelihood
     faults = (ranging.blocked, ranging.outliers) if ranging else ()

@@ -11,6 +11,7 @@ from locmds.errors import InputError
 from locmds.io.scenarios import Point, read_scenario
 from locmds.io.text import PathLike
 from locmds.simulation.scene import Scene, chunks, draw
+from locmds.solvers.tracked import timed_network
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class Trial:
     positions: Array  # (n, d), the truth
     headings: Array  # (n,), the truth
     swept: dict[str, Any]
+    # With motion, the truth has a row per source and round, as a track has.
+    ids: list[Any]
+    times: Array | None
 
 
 def simulate(scenario: PathLike | Mapping[str, Any], trial: int = 0, point: int = 0) -> Trial:
@@ -26,8 +30,9 @@ def simulate(scenario: PathLike | Mapping[str, Any], trial: int = 0, point: int 
     points = read_scenario(scenario)[1]
     check_number("sweep point", point, len(points))
     scene = scene_of(points[point], trial)
-    network = to_network(scene.batch, 0)
-    return Trial(network, scene.positions[0], scene.heading[0], points[point].values)
+    batch, swept = scene.batch, points[point].values
+    network = to_network(batch, 0) if batch.time is None else timed_network(batch)
+    return Trial(network, scene.positions[0], scene.heading[0], swept, list(batch.ids), batch.time)
 
 
 def scene_of(point: Point, trial: int) -> Scene:
