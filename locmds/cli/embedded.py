@@ -4,7 +4,9 @@ import csv
 import json
 import math
 import sys
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +24,12 @@ from locmds.cli.common import (
 from locmds.errors import InputError, listed
 
 if TYPE_CHECKING:
+    from locmds.io.logs import LogReader
     from locmds.io.places import Places
+    from locmds.io.records import Record
+    from locmds.site.stream import Site
+
+_FORMATS = click.Choice([*LOG_FORMATS.choices, "csv", "jsonl"])
 
 
 def _locator_options(command: Any) -> Any:
@@ -46,66 +53,124 @@ def _anchors(path: Path) -> "Places":
     return places
 
 
-def _source(port: str | None, baud: int | None, log_format: str) -> AbstractContextManager[Any]:
-    from locmds.io.ports import open_port, port_on_standard_input
+def _timed(records: Iterable["Record"], rate: float | None, live: bool) -> Iterator["Record"]:
+    """Records with times: their own, or else by their count or their arrival."""
+    for count, record in enumerate(records):
+        if rate or (live and record.stamp is None):
+            seconds = count / rate if rate else time.time()
+            record.stamp, record.times = f"{seconds:.6f}", dict.fromkeys(record.readings, seconds)
+        yield record
 
-    name, usual = (port, 115200) if port else port_on_standard_input() or (None, 0)
-    if name:
-        return open_port(name, baud or usual, wake_dwm1001=log_format == "dwm1001")
-    if baud:
-        raise InputError("--baud needs a serial port: give --port")
-    return nullcontext(sys.stdin.buffer)
+
+def _all_timed(records: Iterable["Record"], reader: "LogReader") -> Iterator["Record"]:
+    """A line can lose its stamp, but a log that begins with two such lines has none."""
+    begun, lacking = False, 0
+    for record in records:
+        if record.stamp is not None:
+            begun = True
+            yield record
+            continue
+        reader.skipped, lacking = reader.skipped + 1, lacking + 1
+        if lacking > 1 and not begun:
+            break
+    if lacking and not begun:
+        raise InputError(
+            "--track needs times, and these lines have none. Give --live to take the time at which "
+            "each arrives, or --rate with the fixes a second."
+        )
+
+
+def _as_json(row: dict[str, Any]) -> str:
+    with suppress(KeyError, TypeError, ValueError):  # a time that is a number stays one
+        row["time"] = json.loads(row["time"])
+    return json.dumps({name: None if value != value else value for name, value in row.items()})
 
 
 @click.command()
 @click.option("--nodes", type=INPUT, help="The anchors. A dwm1001 log carries its own.")
-@click.option("--format", "log_format", type=LOG_FORMATS, required=True)
+@click.option("--format", "log_format", type=_FORMATS, required=True)
 @click.option("--port", help="A serial port to read, such as /dev/ttyACM0 or COM3.")
 @click.option("--baud", type=click.IntRange(1), help="The port's rate.  [default: 115200]")
+@click.option("--track", is_flag=True, help="Follow moving tags with the filter.")
+@click.option("--live", is_flag=True, help="A line without a time has that of its arrival.")
+@click.option("--rate", type=POSITIVE, help="Fixes a second, for a log without times.")
+@click.option("--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of numeric times.")
 @click.option("--output", type=click.Choice(["csv", "jsonl"]), default="csv", show_default=True)
-@click.option("--range-sigma", type=POSITIVE, default=0.1, show_default=True, help="Metres.")
-@click.option("--angle-sigma", type=POSITIVE, default=5.0, show_default=True, help="Degrees.")
+@click.option("--range-sigma", type=POSITIVE, help="Metres.  [default: 0.1; --track learns it]")
+@click.option("--angle-sigma", type=POSITIVE, help="Degrees.  [default: 5; --track learns it]")
 @_locator_options
 def stream(
     nodes: Path | None,
     log_format: str,
     port: str | None,
     baud: int | None,
+    track: bool,
+    live: bool,
+    rate: float | None,
+    time_unit: str | None,
     output: str,
+    range_sigma: float | None,
+    angle_sigma: float | None,
     calibration: Path | None,
-    angle_sigma: float,
+    max_steps: int,
     **options: Any,
 ) -> None:
     """Read a serial port or standard input, and print each fix as it is complete."""
+    from locmds.device.tracker import Tracker
     from locmds.io.calibrations import read_corrections
     from locmds.io.logs import LogReader
+    from locmds.io.ports import open_port, port_on_standard_input
     from locmds.io.tables import to_cell
-    from locmds.site.stream import fixes
+    from locmds.site.stream import Site, fixes, tracks
 
     if nodes is None and log_format != "dwm1001":
         raise InputError(f"a {log_format} log does not say where its anchors are: give --nodes")
-    places, corrections = _anchors(nodes) if nodes else None, read_corrections(calibration)
+    port, usual_baud = (port, 115200) if port else port_on_standard_input() or (None, 0)
+    if baud and not port:
+        raise InputError("--baud needs a serial port: give --port")
+    site = Site(_anchors(nodes) if nodes else None, read_corrections(calibration), say)
     announce_compiling()
-    writer, unknown, count, placed = csv.writer(sys.stdout, lineterminator="\n"), set[str](), 0, 0
-    with _source(port, baud, log_format) as source, ExitStack() as ending:
-        reader = LogReader(source, log_format, frozenset(places.anchors if places else ()))
-
-        @ending.callback
-        def summarise() -> None:
-            say(f"{count} fixes; {reader.skipped} lines skipped.")
-            if unknown:
-                say(f"Not among the anchors, and so ignored: {listed(sorted(unknown))}.")
-
-        for row in fixes(
-            reader, places, corrections, unknown, angle_sigma=math.radians(angle_sigma), **options
-        ):
+    if track:  # load the kernel first, or the lines that wait for it would all arrive at once
+        Tracker([[0.0] * site.dim], **options).update(0.0, 0, 0.0)
+        live = live or bool(port)
+    writer, count, placed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
+    with ExitStack() as stack:
+        source: Any = sys.stdin.buffer
+        if port:
+            source = stack.enter_context(
+                open_port(port, baud or usual_baud, log_format == "dwm1001")
+            )
+        reader = LogReader(source, log_format, frozenset(site.anchors), time_unit, say)
+        stack.callback(lambda: _summarise(count, reader, site))
+        records = _timed(reader.singly() if track and not rate else reader, rate, live)
+        if track:
+            options |= {
+                "range_sigma": range_sigma,
+                "angle_sigma": angle_sigma and math.radians(angle_sigma),
+            }
+            rows = tracks(_all_timed(records, reader), site, **options)
+        else:
+            options |= {
+                "range_sigma": range_sigma or 0.1,
+                "angle_sigma": math.radians(angle_sigma or 5),
+            }
+            rows = fixes(records, site, max_steps=max_steps, **options)
+        for row in rows:
             if output == "jsonl":
-                print(json.dumps({name: None if v != v else v for name, v in row.items()}))
+                print(_as_json(row))
             else:
                 writer.writerows([row, map(to_cell, row.values())][count > 0 :])
             sys.stdout.flush()
             count, placed = count + 1, placed + (row["status"] != "underdetermined")
     sys.exit(0 if placed else 1)
+
+
+def _summarise(count: int, reader: "LogReader", site: "Site") -> None:
+    say(f"{count} fixes; {reader.skipped} lines skipped.")
+    if site.late:
+        say(f"{site.late} readings came too late to be used.")
+    if site.unknown:
+        say(f"Not among the anchors, and so ignored: {listed(sorted(site.unknown))}.")
 
 
 @click.command("export-c")
@@ -133,14 +198,23 @@ def export_c(
     from locmds.device.tracker import Tracker
     from locmds.io.calibrations import read_corrections
     from locmds.site import export
+    from locmds.site.stream import heights_of
 
     if not track and (options["range_sigma"] is None or tdoa_sigma):
         raise click.UsageError("The fix needs --range-sigma, and takes no TDoA. See also --track.")
-    anchors, corrections = _anchors(nodes).anchors, read_corrections(calibration)
+    places, corrections = _anchors(nodes), read_corrections(calibration)
+    anchors, heights = places.anchors, heights_of(places)
+    if options["height"] is None:
+        own_heights = {z for name, z in heights.items() if tag in (None, name)}
+        options["height"] = own_heights.pop() if len(own_heights) == 1 else None
     if len(corrections.ids) > 1:  # a single row may be the tag's
         corrections.check_ids(anchors)
     offsets = corrections.offsets
-    others = [tag] if tag else sorted(offsets.keys() - anchors.keys())
+    others = (
+        [tag]
+        if tag and (calibration or tag not in heights)
+        else sorted(offsets.keys() - anchors.keys())
+    )
     if len(others) > 1 or not offsets.keys() >= set(others):
         raise InputError(f"--tag must name one of the calibrated devices: {listed(offsets)}")
     announce_compiling()

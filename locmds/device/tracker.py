@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from locmds.arrays import Array, kernel
+from locmds.arrays import Array, as_floats, kernel
+from locmds.core.times import as_seconds
 from locmds.device.filter import layout
 from locmds.device.filter.compiling import inlined
 from locmds.device.filter.layout import (
@@ -209,6 +210,15 @@ class Tracker:
         reset(state)
         state[_SITE:] = *self.heights, 1, np.nan, *self.origin[:2]
 
+    def add_anchor(self, position: ArrayLike, offset: float = 0.0) -> int:
+        """One more anchor, at any time. Returns its index."""
+        point = checked_anchors([position])[0]
+        if len(point) != self.dim:
+            raise InputError(f"the anchors have {self.dim} coordinates, not {len(point)}")
+        row = [*(point - self.origin), 0.0][:3]
+        self.anchors, self.count = np.vstack([self.anchors, [*row, offset]]), self.count + 1
+        return self.count - 1
+
     def update(self, time: Any, anchor: Any, range: Any, sigma: Any = None) -> TrackFix:
         """A range to the anchor of this index, at a time in seconds."""
         return self._take(time, RANGE, anchor, anchor, range, sigma)
@@ -244,17 +254,25 @@ class Tracker:
     ) -> TrackFix:
         """One plain reading goes straight to the kernel. `feed` checks all else."""
         if (
-            sigma is None
+            (sigma is None or (isinstance(sigma, _REAL) and 1e-6 <= sigma <= 1e6))
             and isinstance(time, _REAL)
             and isinstance(value, _REAL)
             and isinstance(anchor, _WHOLE)
             and isinstance(ref, _WHOLE)
             and 0 <= anchor < self.count
-            and (kind == RANGE or (kind == TDOA and 0 <= ref < self.count and ref != anchor))
+            and (kind != TDOA or (0 <= ref < self.count and ref != anchor))
+            and (kind != ELEVATION or self.dim == 3)
             and math.isfinite(time)
         ):
             out = np.empty(RESULT_SIZE)
-            row = float(time), kind, int(anchor), int(ref), float(value), self.sigmas[kind]
+            row = (
+                float(time),
+                kind,
+                int(anchor),
+                int(ref),
+                float(value),
+                float(sigma or self.sigmas[kind]),
+            )
             _take_one(self._state, self.anchors, *row, out)
             return TrackFix(out, self.dim)
         return self.feed(time, kind, anchor, value, ref=ref, sigma=sigma)
@@ -277,7 +295,7 @@ class Tracker:
         """
         kind, anchor, ref = np.asarray(kind), np.asarray(anchor), np.asarray(ref)
         try:
-            time, value = _seconds(time), np.asarray(value, float)
+            time, value = as_seconds(time), as_floats(value)
             stated = np.asarray(np.nan if sigma is None else sigma, float)
             shape = np.broadcast(time, kind, anchor, ref, value, stated, turn).shape
         except (TypeError, ValueError) as error:
@@ -313,13 +331,6 @@ class Tracker:
         ]
         _take_each(self._state, self.anchors, *columns, out.reshape(-1, RESULT_SIZE))
         return TrackFix(out, self.dim)
-
-
-def _seconds(time: Any) -> Array:
-    times = np.asarray(time)
-    if times.dtype.kind in "mM":
-        return np.asarray((times - np.zeros((), times.dtype)) / np.timedelta64(1, "s"))
-    return np.asarray(times, float)
 
 
 def _check_indices(name: str, indices: Array, count: int) -> None:

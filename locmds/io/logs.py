@@ -1,13 +1,21 @@
 """Device logs, a line at a time. A line that does not match its layout exactly is skipped."""
 
+import csv
 import io
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from locmds.errors import InputError
+from locmds.io.records import STAMP, Clock, Record
+from locmds.io.rows import Rows
+
 _LONGEST_LINE, _MOST_TAGS = 8192, 1000
+_LONGEST_FIX = 5.0  # seconds: readings that are further apart are not gathered
+_PATIENCE = 5  # lines of chatter, such as a device prints when it starts
+_TORN_RANGE = re.compile(r"\d{0,3}\.?\d\d? ")  # the end of a range, before the next in `les`
 # Makerfabs' average is y[n] = (range + y[n-1] + y[n-2]) / 3 from zero, which is within 1 % after 17
 # ranges. A line comes every two ranges at most, and is rounded to 0.1 m.
 _WARMING_LINES, _ROUNDING = 9, 0.15
@@ -27,30 +35,6 @@ _MAUWB = re.compile(
 _UBLOX = re.compile(
     r'\+UUDF:(\w{12}),-?\d+,(-?\d{1,3}),(-?\d{1,3}),-?\d+,\d+,"([^"]+)","[^"]*",\d+(?:,\d+)?'
 )
-
-
-@dataclass
-class Record:
-    """Readings of one tag, in metres and degrees, by anchor and then by kind."""
-
-    readings: dict[str, dict[str, float]]
-    tag: str = "tag"
-    places: dict[str, tuple[float, ...]] = field(
-        default_factory=dict
-    )  # of anchors, if the log says
-    whole: bool = True  # False if more readings of the same fix may follow
-    opens: bool = False  # True if those before it are of another fix
-    averaged: bool = False  # True for running averages of readings
-    copied: bool = False  # True if the firmware may have printed these readings a line before
-
-    def ranges(self) -> dict[str, float]:
-        return {anchor: kinds["range"] for anchor, kinds in self.readings.items()}
-
-
-def device_name(tag: str, anchors: Collection[str], named: Collection[str] = ()) -> str:
-    """A tag's id among all devices. MaUWB numbers tags and anchors apart, so tag 1 is `T1` where
-    there is an anchor 1, or where the user's files have `named` it so."""
-    return f"T{tag}" if tag in anchors or f"T{tag}" in named else tag
 
 
 def _ranges(pairs: Any, unit: float = 1.0) -> dict[str, dict[str, float]]:
@@ -135,29 +119,65 @@ FORMATS: dict[str, Callable[[str], Record | None]] = {
 }
 
 
+def _parsed(layout: str, line: str) -> Record | None:
+    with suppress(*_TORN):
+        return FORMATS[layout](line)
+    return None
+
+
+def _likely_format(line: str) -> str | None:
+    line = line[stamp.end() :] if (stamp := STAMP.match(line)) else line
+    if layout := next((layout for layout in FORMATS if _parsed(layout, line)), None):
+        return layout
+    if {"from", "to"} <= set(re.findall(r"\w+", line.lower())) and re.search(r"[,;\t]", line):
+        return "jsonl" if line.startswith("{") else "csv"
+    return None
+
+
 class LogReader:
     """Yields a record per fix, in constant memory. Readings that come one at a time are gathered
-    until an anchor repeats, or until all of the `expected` anchors have been heard."""
+    until an anchor repeats, or until all of the `expected` anchors have been heard.
 
-    def __init__(self, source: Any, layout: str, expected: frozenset[str] = frozenset()) -> None:
-        self._source, self._parse, self._expected = source, FORMATS[layout], expected
-        self.skipped = 0  # lines
+    Besides a device's, the layout may be "csv" or "jsonl". `warn` is told at once if every line is
+    being skipped, and of the first row of those two that is at fault.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        layout: str,
+        expected: frozenset[str] = frozenset(),
+        time_unit: str | None = None,
+        warn: Callable[[str], None] | None = None,
+    ) -> None:
+        self._source, self._layout, self._expected = source, layout, expected
+        self.clock, self._warn = Clock(time_unit), warn
+        self._rows = Rows(expected, self.clock)
+        self._stamped = False  # whether the previous line was
+        self._read = self.skipped = 0  # lines
 
     def __iter__(self) -> Iterator[Record]:
         return (record for record in self._gathered() if record.readings)
 
+    def singly(self) -> Iterator[Record]:
+        """A record for each line, with nothing gathered."""
+        return self._settled(self._first_hand(self._records()))
+
     def _gathered(self) -> Iterator[Record]:
         waiting: dict[str, Record] = {}
-        for record in self._settled(self._first_hand(self._records())):
+        for record in self.singly():
             earlier = waiting.pop(record.tag, None)
             if earlier and (
                 record.opens
+                or record.epoch != earlier.epoch
+                or abs(record.time - earlier.time) > _LONGEST_FIX
                 or earlier.readings.keys() & record.readings
-                or len(earlier.readings) > 64
+                or len(earlier.readings) > max(64, len(self._expected))
             ):
                 yield earlier
             elif earlier:
                 record.readings = earlier.readings | record.readings
+                record.times = earlier.times | record.times
             if record.whole or (self._expected and self._expected <= record.readings.keys()):
                 yield record
             else:
@@ -178,7 +198,7 @@ class LogReader:
             if repeats or (last and record.averaged):
                 self.skipped += 1
                 continue
-            if not (record.averaged or record.copied):
+            if self._layout in FORMATS and not (record.averaged or record.copied):
                 last = record
             yield record
 
@@ -209,16 +229,60 @@ class LogReader:
             yield held
 
     def _records(self) -> Iterator[Record]:
-        overlong = False
+        overlong, number = False, 0
         text = io.TextIOWrapper(self._source, "utf-8-sig", "replace")
         while data := text.readline(_LONGEST_LINE):
             rest, overlong = overlong, len(data) == _LONGEST_LINE and not data.endswith("\n")
-            line = data.strip()
+            line, number = data.strip(), number + (not rest)
+            if rest or not line:
+                continue
             try:
-                record = None if rest or overlong else self._parse(line)
-            except _TORN:
-                record = None
-            if record and all(abs(v) < 1e7 for r in record.readings.values() for v in r.values()):
+                if overlong:
+                    raise ValueError(f"it has over {_LONGEST_LINE} characters")
+                record = self._record(data.strip("\r\n ") if self._layout == "csv" else line)
+            except InputError:
+                raise
+            except (ValueError, csv.Error) as error:
+                self._skip(number, line, str(error))
+                continue
+            if record:
+                self._read += 1
                 yield record
-            elif line and not rest:
-                self.skipped += 1
+
+    def _record(self, line: str) -> Record | None:
+        """Raises ValueError with the cause of skipping a line."""
+        if self._layout == "csv":
+            record = self._rows.csv(line)
+        else:
+            found = STAMP.match(line)
+            doubted = self._layout == "dwm1001" and not self._stamped and _TORN_RANGE.match(line)
+            stamp, self._stamped = None if doubted else found, bool(found)
+            line = line[stamp.end() :] if stamp else line
+            if self._layout == "jsonl":
+                record = self._rows.jsonl(line)
+            elif not (record := _parsed(self._layout, line)):
+                raise ValueError(f"it is no whole {self._layout} record")
+            if record and stamp:
+                record.stamp = record.stamp or stamp["time"]
+        if record and not all(abs(v) < 1e7 for r in record.readings.values() for v in r.values()):
+            raise ValueError("a reading is too large")
+        if record and record.stamp:
+            record.times = dict.fromkeys(record.readings, self.clock.seconds(record.stamp))
+        return record
+
+    def _skip(self, number: int, line: str, cause: str) -> None:
+        self.skipped += 1
+        if not self._warn or (self._read and self._layout in FORMATS):
+            return
+        message = f"Line {number}, {line[:60]!r}, is skipped: {cause}."
+        if not self._read:
+            likely = _likely_format(line)
+            if likely not in (None, self._layout):
+                message += f" It looks like --format {likely}."
+            elif self.skipped < _PATIENCE:
+                return
+            elif "\N{REPLACEMENT CHARACTER}" in line or "\0" in line:
+                message += " It is not UTF-8 text. Is the baud rate right?"
+            message = f"Every line so far has been skipped. {message}"
+        self._warn(message)
+        self._warn = None

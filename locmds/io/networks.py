@@ -12,7 +12,7 @@ from locmds.core.odometry import ODOMETRY_COLUMNS, odometry_for
 from locmds.errors import InputError, suggestion
 from locmds.io.calibrations import read_corrections
 from locmds.io.floor_plans import read_walls
-from locmds.io.logs import FORMATS, LogReader, device_name
+from locmds.io.logs import FORMATS, LogReader
 from locmds.io.odometry import add_odometry
 from locmds.io.places import (
     AXIS_ALIASES,
@@ -23,6 +23,7 @@ from locmds.io.places import (
     read_places,
 )
 from locmds.io.readings import READING_COLUMNS, Notation, long_readings, wide_readings, wide_titles
+from locmds.io.records import device_name
 from locmds.io.surfaces import read_surface
 from locmds.io.tables import Table, lookalikes
 from locmds.io.text import PathLike, naming, uncollected
@@ -78,7 +79,7 @@ def read_network(
     unused, notes = listed.unused if listed else [], []
     table = times = time_fault = rows = None
     if log_format:
-        read = _log(measurements, log_format, listed)
+        read, times = _log(measurements, log_format, listed, time_unit)
     elif listed and wide:
         titles = wide_titles(listed.ids)
         table = Table(measurements, (), renames, TIME_ALIASES, titles)
@@ -123,7 +124,9 @@ def read_network(
     if read.get("time") is None:
         read.pop("time", None)
     network = Network(**options | read)
-    if table and "time" not in options:
+    if log_format:
+        network.time_format = times
+    elif table and "time" not in options:
         if times and not time_fault and (lacking := network.lacks_time).any():
             row = int(lacking.argmax() if rows is None else rows[lacking.argmax()])
             time_fault = f"{table.place(row, 'time')}: the reading has no time"
@@ -172,12 +175,14 @@ def _known(
     return known | {"dim": listed.coordinates.shape[1], "geographic": listed.geographic}
 
 
-def _log(path: PathLike, layout: str, listed: Places | None) -> dict[str, Any]:
-    """Each fix of a device log is an epoch."""
+def _log(
+    path: PathLike, layout: str, listed: Places | None, time_unit: str | None
+) -> tuple[dict[str, Any], Times | None]:
+    """Each fix of a device log is an epoch. It has times if a logger has stamped every line."""
     if layout not in FORMATS:
         raise InputError(f"there is no log format '{layout}'. {suggestion(layout, FORMATS)}")
     with Path(path).open("rb") as file:
-        records = list(reader := LogReader(file, layout))
+        records = list(reader := LogReader(file, layout, time_unit=time_unit))
     if not records:
         raise InputError(f"{path}: none of its {reader.skipped} lines is a whole {layout} record")
     logging.getLogger("locmds").warning(
@@ -206,4 +211,7 @@ def _log(path: PathLike, layout: str, listed: Places | None) -> dict[str, Any]:
                 raise InputError(
                     f"{path}: the log gives anchor {anchor} two places; settle it with --nodes"
                 )
-    return read
+    seconds = np.array([r.times.get(anchor, np.nan) for r in records for anchor in r.readings])
+    if np.isnan(seconds).all():
+        return read, None
+    return read | {"time": seconds}, reader.clock.times(seconds)

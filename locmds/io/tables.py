@@ -50,7 +50,7 @@ class Table:
         """
         self.sheet = sheet = read_sheet(path)
         theirs = {plain_title(their): our for our, their in (renames or {}).items()}
-        candidates = [[_name_and_unit(cell, theirs) for cell in row] for _, row in sheet.head]
+        candidates = [[name_and_unit(cell, theirs) for cell in row] for _, row in sheet.head]
         for alias, name in (aliases or {}).items():
             for titles in candidates:
                 if name not in dict(titles):
@@ -193,7 +193,7 @@ def plain_title(title: str) -> str:
 
 def as_aliases(renames: Mapping[str, str], ours: Collection[str]) -> dict[str, str]:
     """For a file that may have either our names, or those that the user gave for another file."""
-    return {_name_and_unit(renames[name], {})[0]: name for name in ours if name in renames}
+    return {name_and_unit(renames[name], {})[0]: name for name in ours if name in renames}
 
 
 def lookalikes(ids: Iterable[Any]) -> list[str]:
@@ -208,7 +208,7 @@ def lookalikes(ids: Iterable[Any]) -> list[str]:
     return [f"These ids look alike, but were taken as different: {listed(pairs)}."] * bool(pairs)
 
 
-def _name_and_unit(title: str, theirs: Mapping[str, str]) -> tuple[str, str | None]:
+def name_and_unit(title: str, theirs: Mapping[str, str]) -> tuple[str, str | None]:
     title = plain_title(title.strip().lstrip("#"))
     match = _UNIT.fullmatch(title) if len(title) < 100 else None
     name, unit = (match[1], match[2] or match[3]) if match else (title, None)

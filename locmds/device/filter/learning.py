@@ -21,6 +21,8 @@ from locmds.device.filter.layout import (
     P,
     Q,
 )
+from locmds.device.filter.motion import axes
+from locmds.device.layout import Site
 
 # ln q begins with an sd of 3, since tags differ by a factor of 1,000. The gain then falls to one
 # that leaves q a scatter of 25 %, which costs under 1 % of the error.
@@ -88,14 +90,17 @@ def lasting(belief: Array) -> float:
 
 
 @inlined
-def hold_bias(memory: Array, belief: Array, weight: float) -> None:
+def hold_bias(site: Site, memory: Array, belief: Array, weight: float) -> None:
     """Pull the offset and the scale toward zero, after a reading of this weight from 0 to 1.
 
     An error that a link keeps is one piece of evidence, but the filter counts it at each reading.
     So the prior is counted as often: x -= P b (lasting share / links) / var(b). Else a bias that
     the layout hardly shows would take up those errors, and move the tag by many times their size.
+    With no link to spare nothing shows a bias, and the filter would drift to whichever one makes
+    the path smoothest.
     """
-    rate = weight * (_LEAST_LASTING + lasting(belief)) / memory[FRESH]
+    spare = memory[FRESH] > float(axes(site))
+    rate = weight * ((_LEAST_LASTING + lasting(belief)) / memory[FRESH] if spare else 0.5)
     scale_prior = BIAS_SD * BIAS_SD
     offset_prior = scale_prior * memory[FIRST_SIZE] * memory[FIRST_SIZE]
     offset, scale = belief[OFFSET], belief[SCALE]
@@ -103,5 +108,7 @@ def hold_bias(memory: Array, belief: Array, weight: float) -> None:
     scale *= rate / (scale_prior + _BIAS_TAIL * scale * scale)
     for k in range(N):
         belief[k] -= offset * belief[P + N * OFFSET + k] + scale * belief[P + N * SCALE + k]
-    belief[P + N * OFFSET + OFFSET] += _BIAS_DRIFT * offset_prior
-    belief[P + N * SCALE + SCALE] += _BIAS_DRIFT * scale_prior
+    belief[P + N * OFFSET + OFFSET] += _BIAS_DRIFT * (
+        offset_prior - belief[P + N * OFFSET + OFFSET]
+    )
+    belief[P + N * SCALE + SCALE] += _BIAS_DRIFT * (scale_prior - belief[P + N * SCALE + SCALE])

@@ -14,7 +14,6 @@ from locmds.device.filter.layout import (
     INFORMATION,
     KIND,
     LINKS,
-    MISFIT,
     NOISE,
     NOISE_SIZE,
     ODOMETRY,
@@ -27,8 +26,6 @@ from locmds.device.filter.layout import (
     SLOT_SIZE,
     SLOTS,
     SPEED,
-    SURPRISE,
-    TURN_ODDS,
     VARIANCE,
     WIDTH,
     N,
@@ -153,7 +150,6 @@ def _place(site: Site, memory: Array, belief: Array, x: float, y: float, z: floa
         belief[Q + group], belief[Q_INFORMATION + group] = first_q(site, memory, group), 0.0
     for slot in range(LINKS):
         belief[BLOCKED + slot] = _FIRST_SHARE
-    belief[MISFIT] = belief[SURPRISE] = belief[TURN_ODDS] = 0.0
 
 
 @formula

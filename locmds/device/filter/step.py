@@ -13,22 +13,18 @@ from locmds.device.filter.layout import (
     AGES,
     AN_OUTLIER,
     BELIEF_SIZE,
-    BLOCKED,
     COVARIANCE,
     EVIDENCE,
     FRESH,
     FULL,
     HAS_RUN,
     INTERVAL,
-    KIND,
     LAG,
     LATE_RUN,
     LEVERAGE,
     LINKS,
     MEMORY_SIZE,
     MISFIT,
-    NOISE,
-    NOISE_SIZE,
     ODOMETRY,
     OTHER,
     OUTLIER,
@@ -41,13 +37,10 @@ from locmds.device.filter.layout import (
     RUNNING,
     SET_ASIDE,
     SETTLED,
-    SHARE,
     SINCE_READING,
     SINCE_SEARCH,
     SINCE_SURVEY,
     SIZE,
-    SLOT_SIZE,
-    SLOTS,
     STARTING,
     STATUS,
     SURPRISE,
@@ -243,9 +236,6 @@ def _learn_interval(memory: Array) -> None:
 def _use(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -> None:
     """Start again from all links while the tag is lost or links are new, and else follow it."""
     new = not is_fresh(memory, slot)
-    if memory[AGES + slot] >= HUGE:
-        share = leader[NOISE + NOISE_SIZE * int(memory[SLOTS + SLOT_SIZE * slot + KIND]) + SHARE]
-        leader[BLOCKED + slot] = rival[BLOCKED + slot] = share
     memory[AGES + slot] = memory[LAG]
     starting = memory[PHASE] == STARTING and new and 2.0 * memory[FRESH] < float(LINKS)
     if not (memory[PHASE] == UNPLACED or starting or _is_lost(memory, leader)):

@@ -167,7 +167,7 @@ def correct(site: Site, memory: Array, belief: Array, slot: int) -> float:
     learn_link(belief, slot, clean, miss * np.sqrt(shown), known * inverse)
     belief[SURPRISE], belief[OUTLIER] = belief[MISFIT] - belief[noise + SHARE], 1.0 - clean
     if kind == RANGE:
-        hold_bias(memory, belief, weight * variance)
+        hold_bias(site, memory, belief, weight * variance)
 
     # Shiryaev's test for a turn or a stop, after which the innovations of all links are wide. One
     # is expected each time that the tag crosses the site.
