@@ -14,4 +14,4 @@ solvers:
   - classical_mds
   - {super_mds: {kernel: full, weighted: false, label: full}}
   - {super_mds: {kernel: complex, weighted: false, label: complex}}
-  - {super_mds: {kernel: complex, label: "complex, weighted"}}
+  - {super_mds: {kernel: complex, label: weighted complex}}

@@ -13,7 +13,7 @@ sweep:
 solvers:
   - classical_mds
   - {super_mds: {kernel: reduced, weighted: false, label: reduced}}
-  - {super_mds: {kernel: mrc, steps: 1, weighted: false, label: "mrc, one step"}}
+  - {super_mds: {kernel: mrc, steps: 1, weighted: false, label: one step of mrc}}
   - {super_mds: {kernel: full, weighted: false, label: full}}
   - {super_mds: {kernel: complex, weighted: false, label: complex}}
-  - {super_mds: {kernel: complex, label: "complex, weighted"}}
+  - {super_mds: {kernel: complex, label: weighted complex}}

@@ -97,9 +97,9 @@ def loop(sigma, bound, kernel, trials, sources=16):
     return np.sqrt(total / (trials * sources))
 
 
-def speed():
+def speed(sizes=((16, 4096, 500), (96, 3, 2))):
     row("nodes", "kernel", "tool", "trials a second", "times the loop's", "RMSE (m)")
-    for sources, trials, looped in ((16, 4096, 500), (96, 3, 2)):
+    for sources, trials, looped in sizes:
         for kernel in ("full", "complex"):
 
             def ours(weighted, kernel=kernel, trials=trials, sources=sources):

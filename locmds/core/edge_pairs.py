@@ -31,7 +31,7 @@ def edge_pairs(batch: Batch) -> tuple[Array, dict[str, EdgePairs]]:
         edges = np.unique(np.concatenate([keys for keys, _ in kinds.values()]))
         number = edges.searchsorted
     for kind, (keys, backward) in kinds.items():
-        found[kind] = EdgePairs(number(keys), backward)
+        found[kind] = EdgePairs(number(keys).astype(np.int32), backward)
     return np.stack(np.divmod(edges, n), axis=1), found
 
 

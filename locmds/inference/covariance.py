@@ -93,9 +93,7 @@ def _generic(problem: Problem, state: Array) -> tuple[Problem, Array]:
     """
     layout = problem.layout
     shake = np.random.default_rng(0).standard_normal(state.shape[1]) * (layout.part_of >= 0)
-    even = (problem.weight > 0) * np.where(layout.metric, problem.size**-2, 1)
-    held = None if problem.prior_weight is None else (problem.prior_weight > 0) * problem.size**-2
-    return replace(problem, weight=even, prior_weight=held), state + _SHAKE * problem.size * shake
+    return problem.evened(), state + _SHAKE * problem.size * shake
 
 
 def _with_curvature(problem: Problem, state: Array, loose: Array) -> Problem:

@@ -77,11 +77,13 @@ _GUESSES = [
 ]
 
 
-def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
+def likely_mistakes(given: Batch, found: Estimates) -> tuple[list[str], bool]:
     """Findings for a batch of one trial, and whether a mistake was found."""
     batch, model, (setting, _), _ = found.solution
     if batch.surface:
         return [], False
+    if found.faults and _mirrored(given, _misfit(batch, model.given, setting.state)):
+        return [f"The readings would fit if {_CONVENTION}, or if anchors were swapped."], True
     bad = np.isin(found.status, [Status.INCONSISTENT.code, Status.UNDERDETERMINED.code]).sum()
     sources, now = np.count_nonzero(~batch.is_anchor), _misfit(batch, model.given, setting.state)
     blind = all(KINDS[name].model.angular for name in batch.readings)
@@ -101,6 +103,15 @@ def likely_mistakes(found: Estimates) -> tuple[list[str], bool]:
         return notes, False
     causes = [cause for cause, score in scores.items() if score <= 2 * least + _NOTICEABLE / 10]
     return [*notes, f"The readings would fit far better if {', or if '.join(causes)}."], True
+
+
+def _mirrored(given: Batch, mended: float) -> bool:
+    """Angles between edges that turn the other way give the mirror image, which swapped anchors can
+    mimic. Says whether turning them back fits about as well as the anchors that were `mended`."""
+    if given.readings.keys().isdisjoint(BETWEEN_EDGES):
+        return False
+    guess = next(guess for guess in _GUESSES if guess.cause == _CONVENTION)
+    return _misfit_if(given, guess) < min(2 * mended + _NOTICEABLE / 10, _FITS)
 
 
 def _misfit_if(batch: Batch, guess: _Guess) -> float:

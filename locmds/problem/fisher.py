@@ -59,14 +59,32 @@ class _WithAngles(Problem):
         )
         return replace(super().take(trials), angles=angles, complete=self.complete[trials])
 
+    def evened(self) -> Self:
+        angles = tuple(
+            a._replace(information=np.broadcast_to(1.0, a.value.shape)) for a in self.angles
+        )
+        return replace(super().evened(), angles=angles, complete=np.sign(self.complete))
+
+    @property
+    def row_stiffness(self) -> Array:
+        """The last row stands for the angles too."""
+        stiffness = super().row_stiffness.copy()
+        for angles in self.angles:
+            stiffness[:, -1:] += angles.information[:, :1].sum(axis=1, keepdims=True) / self.size**2
+        return stiffness
+
     @cached_property
     def _cells(self) -> tuple[Array, Array, Array]:
-        """The slots that the last term holds, and the two entries of the state for each."""
-        block = self.layout.blocks[-1]
-        slots, first = np.unique(block.slots, return_index=True)
-        row, pair = np.divmod(first[slots >= 0], block.slots.shape[1])
-        a, b = np.nonzero(np.tri(block.entries.shape[1], dtype=bool))
-        return slots[slots >= 0], block.entries[row, a[pair]], block.entries[row, b[pair]]
+        """The slots between coordinates, and the two entries of the state for each."""
+        found = []
+        for block in self.layout.blocks:
+            a, b = np.nonzero(np.tri(block.entries.shape[1] - 1, dtype=bool))
+            cells = block.slots[:, : len(a)], block.entries[:, a], block.entries[:, b]
+            found.append(np.reshape(cells, (3, -1)))
+        slots, a, b = np.hstack(found)
+        first = np.unique(slots, return_index=True)[1]
+        first = first[slots[first] >= 0]
+        return slots[first], a[first], b[first]
 
     def _assemble(
         self, trials: Array, state: Array, newton: Array | None, border: Border | None
@@ -97,12 +115,15 @@ def _with_angles_summed(batch: Batch, positions: Array, heading: Array) -> tuple
             read[*each.pairs.T] = True
         if (read | read.T).all() and all((each == weights[0][:, :1]).all() for each in weights):
             complete += weights[0][:, 0]
-    # Readings that no trial has keep a place in the matrix for every pair of nodes.
-    low, high = np.triu_indices(batch.nodes, 1)
+    # Readings that no trial has keep a place in the matrix for each pair of nodes without one.
+    others = {kind: r for kind, r in batch.readings.items() if kind not in kinds}
+    linked = np.eye(batch.nodes, dtype=bool)
+    for readings in others.values():
+        linked[*readings.links.T] = True
+    low, high = np.nonzero(np.triu(~(linked | linked.T)))
     gaps = Readings(
         np.column_stack([low, high, high]), np.full((batch.trials, len(low)), np.nan), None
     )
-    others = {kind: r for kind, r in batch.readings.items() if kind not in kinds}
     rest, state = fisher_problem(
         replace(batch, readings=others | {"adoa": gaps}), positions, heading
     )

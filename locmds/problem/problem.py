@@ -71,6 +71,12 @@ class Problem:
             weight = np.where(held, self.prior_weight, weight)
         return replace(self, prior=state, prior_weight=weight)
 
+    def evened(self) -> Self:
+        """With every reading and prior about as firm as any other."""
+        even = (self.weight > 0) * np.where(self.layout.metric, self.size**-2, 1)
+        held = None if self.prior_weight is None else (self.prior_weight > 0) * self.size**-2
+        return replace(self, weight=even, prior_weight=held)
+
     @property
     def row_stiffness(self) -> Array:
         """About how stiffly (trials, m) each row holds its nodes, per square metre."""

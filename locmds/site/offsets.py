@@ -99,7 +99,7 @@ def _mistakes(batch: Batch, found: Estimates) -> list[str]:
     model, setting = found.solution.model, found.solution.fit.setting
     corrected = replace(model, given=model.core(setting))
     solution = found.solution._replace(batch=batch, model=corrected)
-    findings, mistaken = likely_mistakes(replace(found, solution=solution))
+    findings, mistaken = likely_mistakes(batch, replace(found, solution=solution))
     return findings if mistaken else []
 
 

@@ -121,7 +121,7 @@ def _enter(pairs: Array, backward: Array, values: Array, number: Array, angles: 
         n, m = np.uintp(n), np.uintp(m)
         angle, earlier = values[row] + np.pi * backward[row], angles[n, m]
         if earlier == earlier:  # the angle was read both ways round
-            gap = (angle + earlier + np.pi) % (2 * np.pi) - np.pi
+            gap = angle + earlier - 2 * np.pi * np.rint((angle + earlier) / (2 * np.pi))
             angle = gap / 2 - earlier if gap == gap else -earlier
         angles[m, n], angles[n, m] = angle, -angle
 

@@ -20,16 +20,14 @@ Kernel = Literal["reduced", "full", "complex", "mrc"]
 _SURVEYED = 1e4  # times a range's weight: that of a length between anchors
 # What an edge's partners are worth in its direction. They count by their squared lengths, which
 # halves their number; and a real kernel loses a further third, as a cosine is flat at its peaks.
-_WORTH = {"complex": 1 / 2, "mrc": 1 / 2, "full": 1 / 3, "reduced": 1 / 3}
+_WORTH = {"complex": 1 / 2, "mrc": 1 / 2, "full": 1 / 3}
 
 
 def place_by_kernel(batch: Batch, kernel: Kernel, weighted: bool, mrc_steps: int) -> Array:
     """Positions (trials, n, 2). Each piece of the network is solved in its own frame, and is then
     laid on the anchors, or on nodes that other pieces have placed."""
     source = EdgeAngles(batch)
-    usable = ~np.isnan(source.lengths)
-    if kernel == "reduced":
-        usable = np.array([_independent(source, *each) for each in enumerate(usable)])
+    usable = _independent(source) if kernel == "reduced" else ~np.isnan(source.lengths)
     vectors, partners = np.full((*usable.shape, 2), np.nan), np.zeros(usable.shape)
     group = np.full(usable.shape, -1)
     for trial in range(batch.trials):
@@ -47,11 +45,31 @@ def place_by_kernel(batch: Batch, kernel: Kernel, weighted: bool, mrc_steps: int
     return _laid(batch, list(_shapes(batch, edges, group, weighted)))
 
 
-def _independent(source: EdgeAngles, trial: int, usable: Array) -> Array:
-    """The edges (e,) of a spanning tree of each group that angles join."""
-    ends = source.labels(trial, usable)[:, None] * (source.edges.max() + 1) + source.edges
-    copies, links = np.unique(ends, return_inverse=True)
-    return np.asarray(spanning_trees(links, usable[None], np.zeros(len(copies), bool))[0])
+def on_independent_edges(batch: Batch) -> Batch:
+    """Only the ranges and the angles between edges that the reduced kernel keeps."""
+    source, ranges = EdgeAngles(batch), batch.readings["range"]
+    kept, keys = _independent(source), source.edges @ [batch.nodes, 1]
+    wanted = np.sort(ranges.links) @ [batch.nodes, 1]
+    edge = np.where(np.isin(wanted, keys), keys.searchsorted(wanted), -1)
+    used = {"range": np.pad(kept, ((0, 0), (0, 1)))[:, edge]}
+    used |= {
+        kind: kept[:, pairs[:, 0]] & kept[:, pairs[:, 1]]
+        for kind, (pairs, _) in source.kinds.items()
+    }
+    readings = {
+        k: replace(r, value=np.where(used[k], r.value, np.nan)) for k, r in batch.readings.items()
+    }
+    return replace(batch, readings=readings)
+
+
+def _independent(source: EdgeAngles) -> Array:
+    """The edges (trials, e) of a spanning tree of each group that angles join."""
+    usable, nodes = ~np.isnan(source.lengths), source.edges.max(initial=0) + 1
+    for trial, own in enumerate(usable):
+        ends = source.labels(trial, own)[:, None] * nodes + source.edges
+        copies, links = np.unique(ends, return_inverse=True)
+        own[:] = spanning_trees(links, own[None], np.zeros(len(copies), bool))[0]
+    return usable
 
 
 def _vectors(

@@ -95,7 +95,7 @@ def _fit(
         return _from_links(network, conversion, method.estimate(batch))
     judges = method.gives_verdicts(batch)
     found = (method if judges else MaximumLikelihood()).estimate(batch)
-    mistakes, mistaken = ([], True) if doomed else likely_mistakes(found)
+    mistakes, mistaken = ([], True) if doomed else likely_mistakes(batch, found)
     if mistaken:
         found = condemned(batch, found)
     if not method.trusts_values:

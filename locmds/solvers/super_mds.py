@@ -10,7 +10,7 @@ from locmds.core.batch import Batch
 from locmds.models.kinds import BETWEEN_EDGES
 from locmds.numerics.graphs import spanning_trees
 from locmds.smds.linear import fit_edges
-from locmds.smds.placing import Kernel, place_by_kernel
+from locmds.smds.placing import Kernel, on_independent_edges, place_by_kernel
 from locmds.smds.steps import SWEEPS
 from locmds.solvers.base import Solver, only
 from locmds.starts.edges import Pooling
@@ -26,6 +26,10 @@ class SuperMds(Solver):
     steps: int = SWEEPS  # the most that mrc takes
 
     needs = (("range",), (*_BEARINGS, *BETWEEN_EDGES))
+
+    @property
+    def _weighs(self) -> bool:
+        return self.weighted and self.kernel != "reduced"  # a tree leaves nothing to weigh
 
     def objection(self, kinds: Collection[str], dim: int) -> str | None:
         if self.kernel in ("complex", "mrc") and dim != 2:
@@ -45,6 +49,8 @@ class SuperMds(Solver):
         common = batch.readings.keys() <= {"range", "azimuth", "elevation"}
         if self.kernel == "reduced" and common and batch.is_anchor.any():
             return _on_a_tree(batch)
+        if self.kernel == "reduced" and batch.readings.keys() <= {"range", *BETWEEN_EDGES}:
+            return on_independent_edges(batch)
         return batch
 
     def place(self, batch: Batch) -> Array:
@@ -52,7 +58,7 @@ class SuperMds(Solver):
         batch, centre = batch.centred()
         positions = batch.known
         if batch.dim == 2 and batch.readings.keys() & BETWEEN_EDGES:
-            positions = place_by_kernel(batch, self.kernel, self.weighted, self.steps)
+            positions = place_by_kernel(batch, self.kernel, self._weighs, self.steps)
         if batch.readings.keys() & _BEARINGS and np.isnan(positions).any():
             # Without anchors the two have different frames, so a trial takes one or the other.
             wanted = np.isnan(positions)
@@ -69,7 +75,7 @@ class SuperMds(Solver):
         if self.kernel == "reduced":
             kept = spanning_trees(edges.links, np.ascontiguousarray(kept), batch.is_anchor)
         law = batch.readings["range"].noise
-        return fit_edges(edges.only(kept), batch.known, batch.size, self.weighted, law)
+        return fit_edges(edges.only(kept), batch.known, batch.size, self._weighs, law)
 
 
 def _on_a_tree(batch: Batch) -> Batch:

@@ -68,7 +68,7 @@ def test_a_floor_plan_is_found_beside_its_scenario_and_a_change_to_it_is_noticed
     assert (locmds.simulate(path).network.readings["range"] == inline.readings["range"]).all()
 
     def store():
-        return ChunkStore(tmp_path / "out", "study", read_scenario(path)[1], False)
+        return ChunkStore(tmp_path / "out", "study", read_scenario(path)[1], False, False)
 
     store().save(0, {})
     assert store().has(0)

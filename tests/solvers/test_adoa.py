@@ -157,3 +157,20 @@ def test_a_file_of_clockwise_angles(tmp_path):
     table.write_text("from,ref,to,adoa\nA,B,T,315\nB,,T,45\n")
     with pytest.raises(locmds.InputError, match=r"line 3: an adoa needs a third node"):
         locmds.read_network(table, nodes)
+
+
+def test_angles_that_turn_the_other_way_are_not_blamed_on_the_anchors():
+    network = sighted(points(), seed=0)
+    network.adoa *= -1
+    estimate = locmds.locate(network)
+    assert set(estimate.status) == {"anchor", "inconsistent"}
+    assert "other convention" in " ".join(estimate.findings)
+
+
+def test_exact_angles_without_anchors_leave_the_bound_of_the_scale():
+    """Then the ranges only have to tell one factor, whose variance is sigma² / sum of d²."""
+    measured = {"range": {"sigma": 0.5}, "edge_angles": {"sigma_deg": 0.01}}
+    trial = locmds.simulate(scenario(anchors=None, sources={"count": 8}, measurements=measured))
+    squares = ((trial.positions - trial.positions.mean(axis=0)) ** 2).sum(axis=1)
+    bound = np.einsum("naa->n", locmds.crlb(trial.network, trial.positions))
+    assert bound == pytest.approx(squares * 0.25 / (8 * squares.sum()), rel=0.01)

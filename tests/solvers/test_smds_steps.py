@@ -189,3 +189,13 @@ def test_the_steps_name_what_is_wrong():
         smds.mrc(np.eye(2), np.ones((2, 2)))
     with pytest.raises(locmds.InputError, match="a row for each node"):
         smds.solve([(0, 5)], [(1, 1)], np.zeros((2, 2)))
+
+
+def test_an_angle_that_is_read_both_ways_round_is_averaged():
+    network = locmds.Network(
+        links=[("O", "P"), ("O", "Q")], range=[1, 2], adoa=[3.1, 3.0], ref=["Q", "P"]
+    )
+    to_p_from_q = (3.1 + 2 * np.pi - 3.0) / 2
+    assert np.exp(1j * smds.measured(network).angles[0, 1]) == pytest.approx(
+        np.exp(1j * to_p_from_q)
+    )
