@@ -48,7 +48,8 @@ def draw_edge_angles(
             if spec.erasure:
                 _erase(_bits(for_erasures, len(own)), spec.erasure, pairs.noisy, own)
         readings[kind] = Readings(pairs.nodes, value, law)
-    return readings
+    gap = Readings(np.array([[0, 1, 2]]), np.full((len(linked), 1), np.nan), law)
+    return readings or {"adoa": gap}  # solvers were promised angles, though no two edges meet
 
 
 def _bits(rng: np.random.Generator, count: int) -> Array:
@@ -75,7 +76,7 @@ def _pairs(edge_bytes: bytes, anchors: int, which: str) -> dict[str, _Pairs]:
     return {
         kind: _Pairs(nodes, a.astype(np.uint32), b.astype(np.uint32), sought[a] | sought[b])
         for kind, (nodes, a, b) in found.items()
-        if len(a) or kind == "adoa"
+        if len(a)
     }
 
 

@@ -34,6 +34,7 @@ def candidate_pairs(rule: Links, positions: Array, anchors: int) -> tuple[Array,
         own = np.broadcast_to(np.arange(len(points))[:, None], other.shape)
         found = np.sort(np.stack([own, other], axis=2)[(distance <= reach) & (own != other)])
     keys, column = np.unique(found % n @ [n, 1], return_inverse=True)
+    keys = keys if len(keys) else np.array([n - 1])  # a batch needs a pair, if only with gaps
     near = np.zeros((trials, len(keys)), bool)
     near[found[:, 0] // n, column] = True
     return np.stack(np.divmod(keys, n), axis=1), near
@@ -48,5 +49,5 @@ def _to_anchors(rule: Links, positions: Array, anchors: int) -> tuple[Array, Arr
     if rule.nearest:
         near &= lengths.argsort(axis=1).argsort(axis=1) < rule.nearest
     near = near.reshape(len(positions), -1)
-    used = np.flatnonzero(near.any(axis=0))
+    used = np.flatnonzero(near.any(axis=0)) if near.any() else [0]
     return pairs.take(used, axis=0), near.take(used, axis=1)

@@ -99,3 +99,13 @@ def test_the_information_of_a_gamma_range_agrees_with_scipy():
     value = np.geomspace(1e-3, 1e3, 50)
     expected = 4 * value**2 * special.polygamma(1, value**2) - 3
     assert Gamma(1.0).information(value) == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize("between", ["all", "anchors_and_sources"])
+def test_trials_without_any_link_place_nothing(between):
+    measured = {"range": {"sigma": 0.1}, "edge_angles": {"sigma_deg": 5}}
+    links, solvers = {"radius": 0.001, "between": between}, ["super_mds", "ml"]
+    summary = locmds.run(
+        scenario(trials=2, links=links, measurements=measured, solvers=solvers)
+    ).summary
+    assert summary["unplaced"].tolist() == [1, 1]
