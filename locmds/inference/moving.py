@@ -84,7 +84,7 @@ def _medians(group: Array, values: Array) -> Array:
     """That of each value's group."""
     size, ordered = np.bincount(group), values[np.lexsort((values, group))]
     first, size = (size.cumsum() - size)[group], size[group]
-    return np.asarray(ordered[first + (size - 1) // 2] + ordered[first + size // 2]) / 2
+    return np.asarray((ordered[first + (size - 1) // 2] + ordered[first + size // 2]) / 2)
 
 
 def _repeats(network: Network, conversion: Conversion) -> _Series | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from locmds.arrays import Array
 from locmds.core.network import Network
 from locmds.core.odometry import ODOMETRY_COLUMNS, odometry_for
 from locmds.errors import InputError, suggestion
@@ -61,8 +62,8 @@ def read_network(
     and a row per epoch. A reading that equals one of `no_signal` is missing. `log_format`
     names the device whose log the file is, and `calibration` is a file from `calibrate`. `walls`,
     `surface` and `odometry` may be files. `speed`, which is "light", "sound" or metres a second,
-    turns times of flight into lengths. `time_unit` is that of the column `time`.
-    Without `nodes`, each row may hold its observer's coordinates.
+    turns times of flight into lengths. `time_unit` is that of the column `time`. Without
+    `nodes`, each row may hold its observer's coordinates.
     """
     columns = columns or {}
     for name in set(columns) - set(_COLUMNS):
@@ -84,7 +85,7 @@ def read_network(
         titles = wide_titles(listed.ids)
         table = Table(measurements, (), renames, TIME_ALIASES, titles)
         times, time_fault = _times(table, time_unit)
-        read, rows = wide_readings(table, titles, notation, times and times.seconds)
+        read, rows = wide_readings(table, titles, notation, times.seconds if times else None)
         unused = table.unused(("id", "epoch", "time")) + unused
     else:
         required = ("from", "to") if listed else ()
@@ -97,7 +98,9 @@ def read_network(
             links = list(zip(table.texts("from"), table.texts("to"), strict=True))
         known = listed.anchors.keys() if listed and not anchors else set(anchors or ())
         times, time_fault = _times(table, time_unit)
-        read = long_readings(table, links, known, notation, options, times and times.seconds)
+        read = long_readings(
+            table, links, known, notation, options, times.seconds if times else None
+        )
         unused = table.unused(READING_COLUMNS) + unused
     if unused:
         notes.append(f"Columns that were not used: {'; '.join(unused)}.")
@@ -124,15 +127,11 @@ def read_network(
     if read.get("time") is None:
         read.pop("time", None)
     network = Network(**options | read)
-    if log_format:
+    if "time" not in options:
         network.time_format = times
-    elif table and "time" not in options:
-        if times and not time_fault and (lacking := network.lacks_time).any():
-            row = int(lacking.argmax() if rows is None else rows[lacking.argmax()])
-            time_fault = f"{table.place(row, 'time')}: the reading has no time"
-        network.time_format, network.time_fault = times, time_fault
-        if "time" in table and not times:
-            notes.append(f"The column time was ignored. {time_fault}")
+        network.time_fault = time_fault or _untimed(network, measurements, table, rows)
+    if table and "time" in table and not times:
+        notes.append(f"The column time was ignored. {time_fault}")
     if isinstance(odometry, str | Path):
         add_odometry(network, odometry, columns, notation, compass)
     elif odometry is not None:
@@ -151,6 +150,23 @@ def _times(table: Table, unit: str | None) -> tuple[Times | None, str | None]:
     except InputError as error:
         return None, str(error)
     return times, times.doubt
+
+
+def _untimed(
+    network: Network, path: PathLike, table: Table | None, rows: Array | None
+) -> str | None:
+    """The first reading that lacks its time. `rows` are those of a wide table's links."""
+    if not (lacking := network.lacks_time).any():
+        return None
+    link = int(lacking.argmax())
+    if table:
+        return (
+            f"{table.place(link if rows is None else rows[link], 'time')}: the reading has no time"
+        )
+    return (
+        f"{path}: {lacking.sum()} of {len(lacking)} readings have no time. For tracking, let the "
+        "logger put a time stamp before every line."
+    )
 
 
 def _known(

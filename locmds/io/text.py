@@ -28,7 +28,9 @@ def read_text(path: PathLike, limit: str) -> str:
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    text = from_bytes(data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = from_bytes(data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # Bytes are hardly ever valid UTF-8 by chance, though a column of signs may score better as not.
+    text = min(readings, key=lambda text: "utf_8" not in text.could_be_from_charset, default=None)
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: this is not text; save it as UTF-8")
     return _FENCE.sub("", str(text)) if str(text).lstrip().startswith("```") else str(text)

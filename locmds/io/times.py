@@ -26,8 +26,19 @@ _DATED = re.compile(
     re.I | re.A,
 )
 _ISO = "%Y-%m-%d"
-_DATES = (_ISO, "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y")
-_DATES += ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y")
+_DATES = (
+    _ISO,
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d/%m/%y",
+    "%m/%d/%y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+)
 
 
 @dataclass(frozen=True)

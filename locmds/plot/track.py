@@ -49,7 +49,7 @@ def plot_track(
         _truth(
             plan,
             comparison.truth,
-            {found.ids[k] for k in np.flatnonzero(estimate.status == Status.ANCHOR)},
+            {found.ids[k] for k in np.flatnonzero(estimate.status == Status.ANCHOR).tolist()},
         )
         error = np.column_stack([comparison.found.times - start, comparison.horizontal_errors])
         for node, rows in comparison.found.rows().items() if len(error) else ():

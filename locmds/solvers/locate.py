@@ -69,10 +69,10 @@ def _solve(network: Network, label: str, method: Solver) -> Estimate:
     """A tag that moved has no one position, and its readings must not bend those of the rest."""
     conversion = to_batch(network)
     moved = moving_nodes(network, conversion, MaximumLikelihood().estimate)
-    estimate = _fit(network, conversion, label, method, moved.any())
+    estimate = _fit(network, conversion, label, method, doomed=bool(moved.any()))
     if not moved.any():
         return estimate
-    rest = with_readings(network, ~moved[conversion.ends].any(axis=1))
+    rest = with_readings(network, np.logical_not(moved[conversion.ends].any(axis=1)))
     kinds = [*rest.readings, *["surface"] * bool(rest.surface)]
     if network.is_anchor.any() and rest.readings and not method.objection(kinds, rest.dim):
         estimate = _fit(rest, to_batch(rest), label, method, kept=(moved, estimate))
