@@ -68,9 +68,9 @@ def _score_and_plot(job: "Job", estimate: "Estimate", places: "Places | None") -
         fitted = "" if anchored else ", after a rigid fit"
         say(f"Against the truth{fitted}: {report(positions[sources], truth[sources])}")
     if job.plot:
-        from locmds.plot.network import NetworkView
         from locmds.plot.style import save
         from locmds.plot.surface import plot_on
+        from locmds.plot.view import NetworkView
 
         codes, links = (
             np.array([status.code for status in estimate.status]),

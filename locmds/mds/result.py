@@ -66,6 +66,11 @@ class Embedding:
         return top
 
     @property
+    def trace(self) -> float:
+        """The sum of the spectrum, negative eigenvalues included."""
+        return float(np.vdot(self._filled, self._filled) / (2 * len(self._filled)))
+
+    @property
     def goodness_of_fit(self) -> tuple[float, float]:
         """As R's cmdscale: the kept eigenvalues over all absolute ones, and over the positive
         ones."""

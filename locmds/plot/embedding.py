@@ -13,6 +13,7 @@ from locmds.plot.labels import label_points
 from locmds.plot.style import COLOURS, MARKERS, styled
 
 _MOST_PAIRS, _MOST_GROUPS = 20_000, 30
+_METHODS = {"classical": "Classical MDS", "smacof": "Metric MDS", "nonmetric": "Non-metric MDS"}
 
 
 @styled()
@@ -45,9 +46,7 @@ def plot_map(
         figure.legend(
             axes.lines[: len(shown)], shown, loc="outside right upper", markerscale=4.5 / size
         )
-    across, up = (
-        ("longitude (degrees)", "latitude (degrees)") if embedding.radius else ("axis 1", "axis 2")
-    )
+    across, up = _axis_titles(embedding)
     axes.set(xlabel=across, ylabel=up, title=_title(embedding))
     axes.margins(0.1)
     axes.set_aspect("equal", adjustable="datalim")
@@ -110,4 +109,20 @@ def plot_scree(embedding: Embedding) -> Figure:
 
 
 def _title(embedding: Embedding) -> str:
-    return f"{embedding.method}, stress-1 {embedding.stress:.3g}"
+    return f"{_METHODS.get(embedding.method, embedding.method)}, stress-1 {embedding.stress:.3g}"
+
+
+def _axis_titles(embedding: Embedding) -> list[str]:
+    """In classical MDS, each axis has its share of the sum of the positive eigenvalues."""
+    if embedding.radius:
+        return ["longitude (degrees)", "latitude (degrees)"]
+    titles, n = ["axis 1", "axis 2"], len(embedding.positions)
+    if embedding.method != "classical" or np.ptp(embedding.groups):
+        return titles
+    if len(values := embedding.leading_eigenvalues) == n:
+        whole, total = "variance", values.clip(min=0).sum()
+    else:  # the spectrum would take far longer than the map, but its sum is the trace
+        whole, total = "net variance", embedding.trace
+    for k, variance in enumerate(embedding.positions[:, :2].var(axis=0) if total > 0 else ()):
+        titles[k] += f" ({100 * n * variance / total:.1f} % of the {whole})"
+    return titles

@@ -16,7 +16,6 @@ from locmds.plot.style import COLOURS, styled
 
 _NAMES_THAT_FIT = 12  # with more anchors, the figure grows
 _NO_FIX = "#BDBDBD"  # grey, which the scale of errors lacks
-_BACKING = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}  # of a label
 # Without its darkest part, on which walls and labels would not show.
 _SCALE = ListedColormap(colormaps["YlGnBu"](np.linspace(0.02, 0.65, 128)))
 
@@ -57,7 +56,7 @@ def plot_plan(
         entries.append(Patch(color=_NO_FIX, label="no fix"))
     figure.legend(handles=entries, loc="outside lower center", ncols=4)
     for axes in panels:
-        label_points(axes, anchors[:, :2], dict(enumerate(ids)), radius=5, bbox=_BACKING)
+        label_points(axes, anchors[:, :2], dict(enumerate(ids)), radius=5, walls=walls, backed=True)
     return figure
 
 

@@ -1,5 +1,7 @@
 """One look for every figure, without touching matplotlib's global state."""
 
+import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +15,8 @@ from matplotlib.rcsetup import cycler
 
 from locmds.errors import InputError
 from locmds.io.text import PathLike, replacing
+from locmds.plot.view import COLOURS as COLOURS
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#777777")
 MARKERS = "osD^vPX*<>"
 
 _SETTINGS: Any = {
@@ -38,6 +39,8 @@ _SETTINGS: Any = {
 _PLAIN_TEXT: Any = dict.fromkeys(
     ("text.parse_math", "text.usetex", "axes.formatter.use_mathtext"), False
 )
+# matplotlib warns of each character that a font lacks, and of some scripts, at each drawing.
+FONT_WARNING = r"Glyph (\d+) .* missing|Matplotlib currently does not support .* natively"
 _in_use = ContextVar("in_use", default=False)
 
 
@@ -59,9 +62,31 @@ def styled(style: Any = None) -> Iterator[None]:
         matplotlib.rcParams.update(_PLAIN_TEXT)
         token = _in_use.set(True)
         try:
-            yield
+            with _one_note_on_fonts():
+                yield
         finally:
             _in_use.reset(token)
+
+
+@contextmanager
+def _one_note_on_fonts() -> Iterator[None]:
+    lacking, show = dict[str, None](), warnings.showwarning
+
+    def divert(message: Any, *where: Any, **more: Any) -> None:
+        if not (match := re.match(FONT_WARNING, str(message))):
+            show(message, *where, **more)
+        elif match[1]:
+            lacking[chr(int(match[1]))] = None
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", FONT_WARNING)
+        warnings.showwarning = divert
+        yield
+    if lacking:
+        logging.getLogger("locmds").warning(
+            f"The figure's font lacks some characters, such as {''.join(lacking)[:5]!r}, and shows "
+            "boxes for them. Name a font that has them as font.family in a matplotlibrc file."
+        )
 
 
 def chosen(key: Any) -> bool:
@@ -77,8 +102,7 @@ def series(k: int) -> dict[str, Any]:
 
 
 def save(figure: Figure, *paths: PathLike) -> None:
-    with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with styled():
         for path in paths:
             with replacing(path) as temporary:
                 figure.savefig(temporary)

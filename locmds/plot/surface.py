@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from locmds.core.estimate import Status
-from locmds.plot.network import LOOKS, NetworkView, plot_network
-from locmds.plot.style import COLOURS, styled
+from locmds.plot.network import LOOKS, plot_network
+from locmds.plot.style import styled
+from locmds.plot.view import COLOURS, NetworkView
 from locmds.surfaces.base import Surface, normalised
 
 _MOST_FACES, _MOST_LINKS = 30_000, 1500

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from locmds.arrays import Array
 from locmds.errors import InputError, suggestion
 from locmds.io.scenarios import Point
 from locmds.numerics.procrustes import procrustes
 from locmds.plot import study as curves
-from locmds.plot.network import NetworkView
 from locmds.plot.style import save, styled
 from locmds.plot.surface import plot_on
+from locmds.plot.sweep import Sweep, distributions, share_placed
 from locmds.plot.track import plot_track
+from locmds.plot.view import NetworkView
+from locmds.plot.words import setting
 from locmds.simulation.deployment import Site
 from locmds.simulation.track_scores import Paths, compare
 from locmds.solvers.locate import as_estimate
@@ -38,8 +41,7 @@ def plot_rmse(study: Any, *, title: str | None = None, style: Any = None) -> Fig
     """
     metric = False
     if isinstance(study, Study):
-        ranging = study.points[0].scenario.measurements.range
-        metric = bool(ranging and ranging.law in ("gaussian", "gamma"))
+        metric = _metric(study.points[0])
         study, title = study.summary, study.scenario.title if title is None else title
     summary = {name: np.asarray(study[name]) for name in study}
     if not len(summary.get("solver", ())) or "crlb" not in summary:
@@ -47,18 +49,15 @@ def plot_rmse(study: Any, *, title: str | None = None, style: Any = None) -> Fig
     summary = {name: c.astype(object) if c.dtype.kind == "U" else c for name, c in summary.items()}
     if "crlb_own" not in summary:  # version 0.1.0 wrote only the bound of all readings
         summary |= {"crlb_own": summary["crlb"], "bound": summary["bound"] + " on all readings"}
-    keys = list(summary)[: list(summary).index("solver")]
     with styled(style):
-        return curves.plot_rmse(summary, keys, title, metric)
+        return curves.plot_rmse(Sweep(summary, metric), title)
 
 
 def plot_cdf(study: Study, point: int | None = None, *, style: Any = None) -> Figure:
     """The distribution of the errors at one sweep point, by default the middle one."""
     point = _number(study, point)
-    errors, first = study.errors[point], sum(len(p.solvers) for p in study.points[:point])
-    placed = curves.share_placed(study.summary)[first : first + len(errors)]
     with styled(style):
-        return curves.plot_cdf(errors, placed, _where(study.points[point]))
+        return curves.plot_cdf(_distributions(study, point), _where(study.points[point]))
 
 
 def plot_trial(
@@ -90,8 +89,18 @@ def _number(study: Study, point: int | None) -> int:
     return point
 
 
+def _metric(point: Point) -> bool:
+    ranging = point.scenario.measurements.range
+    return bool(ranging and ranging.law in ("gaussian", "gamma"))
+
+
 def _where(point: Point) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in point.values.items())
+    return setting(point.values, _metric(point))
+
+
+def _distributions(study: Study, point: int) -> dict[str, Array]:
+    errors, first = study.errors[point], sum(len(p.solvers) for p in study.points[:point])
+    return distributions(errors, share_placed(study.summary)[first : first + len(errors)])
 
 
 def _plot_tracks(point: Point, trial: int, label: str, title: str) -> Figure:
