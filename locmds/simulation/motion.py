@@ -13,7 +13,6 @@ from locmds.simulation.scenario import Motion, Scenario
 
 _STRIDE = 0.5  # metres: about how far a walk goes between two checks of the walls
 _TRIES = 200  # draws for each stride of a walk, before the region counts as too tight
-_RETREAT = 3  # failures, after which a walk goes back by one more stride
 
 
 def motion_conflicts(scenario: Scenario) -> Iterator[tuple[tuple[str | int, ...], str]]:
@@ -114,8 +113,10 @@ def _walk(
     root, walls = np.linalg.cholesky(spread), shapely.MultiLineString(list(site.walls.lines))
     shapely.prepare(walls)
     stride = max(round(_STRIDE / motion.speed * motion.rate), 1)
+    crossing = (site.high - site.low)[:2].min() / motion.speed
+    memory = max(round(min(motion.persistence, crossing) * motion.rate / stride), 4)  # strides
     states = np.empty((motion.rounds, 2, site.dim))  # position and velocity
-    done = furthest = failures = 0
+    done = furthest = 0
     for _ in range(_TRIES * (motion.rounds // stride + 10)):
         if not done:
             states[0] = start, speed * rng.normal(size=site.dim)
@@ -126,10 +127,11 @@ def _walk(
         if site.contains(points).all() and not walls.crosses(shapely.LineString(points[:, :2])):
             if end == motion.rounds - 1:
                 return states[:, 0]
-            done, failures, furthest = end, failures * (end <= furthest), max(end, furthest)
+            done, furthest = end, max(end, furthest)
         else:
-            failures += 1
-            done = max(done - stride * int(rng.integers(failures // _RETREAT + 1)), 0)
+            # Going back only a little would leave a walk that creeps along the walls.
+            back = stride * int(rng.random() * memory)
+            done = max(done - back, furthest - stride * memory, 0)
     raise InputError(
         f"a source that starts at {start.round(2).tolist()} finds no walk inside the region. "
         "Start it inside, or lower motion.speed or motion.persistence."
