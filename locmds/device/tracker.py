@@ -197,7 +197,7 @@ class Tracker:
         offsets: ArrayLike = 0.0,
     ) -> None:
         points = checked_anchors(anchors)
-        self.count, self.dim = points.shape
+        self.count, self.dim = len(points), int(points.shape[1])
         sigmas = range_sigma, tdoa_sigma, angle_sigma, angle_sigma
         if not all(sigma is None or 1e-6 <= sigma < 1e6 for sigma in sigmas):
             raise InputError("a sigma must be from 1e-6 to 1e6, or None")
@@ -212,7 +212,7 @@ class Tracker:
 
     def add_anchor(self, position: ArrayLike, offset: float = 0.0) -> int:
         """One more anchor, at any time. Returns its index."""
-        point = checked_anchors([position])[0]
+        point = checked_anchors(np.asarray(position)[None])[0]
         if len(point) != self.dim:
             raise InputError(f"the anchors have {self.dim} coordinates, not {len(point)}")
         row = [*(point - self.origin), 0.0][:3]
@@ -329,7 +329,7 @@ class Tracker:
                 (time, kind, anchor, ref, value, stated), "dqqqdd", strict=True
             )
         ]
-        _take_each(self._state, self.anchors, *columns, out.reshape(-1, RESULT_SIZE))
+        _take_each(self._state, self.anchors, *[*columns, out.reshape(-1, RESULT_SIZE)])
         return TrackFix(out, self.dim)
 
 

@@ -211,7 +211,7 @@ class LogReader:
                 self.skipped, held = self.skipped + (held is not None), None
                 yield record
                 continue
-            now, rising = record.ranges(), set()
+            now, rising = record.ranges(), set[str]()
             if held:
                 rising = {
                     anchor

@@ -86,4 +86,4 @@ def port_on_standard_input() -> tuple[str, int] | None:
         return None
     rates = {getattr(termios, n): int(n[1:]) for n in dir(termios) if re.fullmatch(r"B\d+", n)}
     speed = termios.tcgetattr(sys.stdin)[5]
-    return os.ttyname(sys.stdin.fileno()), rates.get(speed, speed)
+    return os.ttyname(sys.stdin.fileno()), int(rates.get(speed) or speed)

@@ -69,7 +69,7 @@ class Site:
     def readings(self, record: Record, anchor: str) -> dict[str, float]:
         """Calibrated, with angles in radians and in the common frame."""
         read, offsets = record.readings[anchor], self.corrections.offsets
-        values = {kind: read[kind] for kind in ("tdoa",) if kind in read}
+        values: dict[str, Any] = {"tdoa": read.get("tdoa", math.nan)}
         if "range" in read:
             values["range"] = (
                 read["range"] - offsets.get(anchor, 0) - offsets.get(self.device(record), 0)
