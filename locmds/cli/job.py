@@ -14,9 +14,10 @@ from locmds.io import results
 from locmds.io.networks import read_network
 from locmds.io.places import Places
 from locmds.io.tables import write_table
+from locmds.plot.view import NetworkView, status_codes
 from locmds.solvers.geographic import LocalFrame
 
-_OUTPUTS = "out", "residuals", "devices", "plot"
+_OUTPUTS = "out", "residuals", "devices", "plot", "report"
 _INPUTS = "measurements", "nodes", "truth", "calibration", "walls", "odometry", "surface"
 
 
@@ -27,9 +28,11 @@ class Job:
         """`given` has the shared options. Those that are not the job's go to `read_network`."""
         self.options = options = {name: v for name, v in given.items() if v is not None}
         outputs = [options.pop(name, None) for name in _OUTPUTS]
-        self.out, self.residuals, self.devices, self.plot = outputs
+        self.out, self.residuals, self.devices, self.plot, self.report = outputs
         keep_apart([Path(options[name]) for name in _INPUTS if name in options], outputs)
         check_figures(self.plot)
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{self.report}: a report's name must end in .html")
         announce_compiling()
         self.measurements, self.compass = (
             options["measurements"],
@@ -63,6 +66,13 @@ class Job:
         if not network.geographic:
             return points
         return LocalFrame(network.known[network.is_anchor]).flat(points)
+
+    def view(self, estimate: Estimate) -> NetworkView:
+        """The estimate in metres, with the walls."""
+        at, other = self.in_metres(estimate.positions), self.in_metres(estimate.other)
+        walls, codes = self.network.walls, status_codes(estimate.status)
+        lines = walls.lines if walls else ()
+        return NetworkView(estimate.ids, at, estimate.covariance, codes, other, barriers=lines)
 
     def write(self, estimate: Estimate) -> None:
         """Write the tables, and say what was found."""

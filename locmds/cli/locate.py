@@ -1,5 +1,6 @@
 """`locmds locate`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -47,37 +48,33 @@ def locate(solver: str, loss: str | None, **options: Any) -> None:
     places = job.truth and job.checked_truth(read_places(job.truth, options["columns"], timed=True))
     estimate = solving.locate(job.network, spec)
     job.write(estimate)
-    if places or job.plot:
-        _score_and_plot(job, estimate, places)
+    if places or job.plot or job.report:
+        _score_and_show(job, estimate, places)
     exit_if_unplaced(estimate)
 
 
-def _score_and_plot(job: "Job", estimate: "Estimate", places: "Places | None") -> None:
-    import numpy as np
-
+def _score_and_show(job: "Job", estimate: "Estimate", places: "Places | None") -> None:
     from locmds.core.convert import to_batch
     from locmds.io.places import truth_for
     from locmds.simulation.scores import aligned, report
 
-    network, in_metres = job.network, job.in_metres
-    positions, other, truth = in_metres(estimate.positions), in_metres(estimate.other), None
+    network, view, scores = job.network, job.view(estimate), []
     if places:
-        truth, anchored = in_metres(truth_for(estimate, places)), bool(network.is_anchor.any())
-        truth = aligned(truth, positions[:, : truth.shape[1]], anchored)
-        sources = estimate.status != "anchor"
+        truth, anchored = job.in_metres(truth_for(estimate, places)), bool(network.is_anchor.any())
+        truth = aligned(truth, view.positions[:, : truth.shape[1]], anchored)
+        view, sources = replace(view, truth=truth), ~view.is_anchor
         fitted = "" if anchored else ", after a rigid fit"
-        say(f"Against the truth{fitted}: {report(positions[sources], truth[sources])}")
+        scores = [f"Against the truth{fitted}: {report(view.positions[sources], truth[sources])}"]
+        say(scores[0])
+    if job.plot or job.report:
+        view = replace(view, links=to_batch(network).ends[:, :2])
     if job.plot:
         from locmds.plot.style import save
         from locmds.plot.surface import plot_on
-        from locmds.plot.view import NetworkView
 
-        codes, links = (
-            np.array([status.code for status in estimate.status]),
-            to_batch(network).ends[:, :2],
-        )
-        walls = network.walls.lines if network.walls else ()
-        view = NetworkView(
-            estimate.ids, positions, estimate.covariance, codes, other, links, truth, walls
-        )
         save(plot_on(view, job.measurements.name, network.surface), job.plot)
+    if job.report:
+        from locmds.report.site import Solved, write_site_report
+
+        solved = Solved(job.measurements.name, network, estimate, scores, job.compass)
+        write_site_report(job.report, solved, view)

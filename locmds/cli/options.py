@@ -34,6 +34,7 @@ _OPTIONS = [
     click.option("--devices", type=OUTPUT, help="File for each device's health."),
     click.option("--truth", type=INPUT, help="True positions to score against."),
     click.option("--plot", type=OUTPUT, help="File for a figure of the result."),
+    click.option("--report", type=OUTPUT, help="File for a page of the result, as .html."),
     click.option("--range-sigma", type=Finite(min=0), help="Metres.  [default: fitted]"),
     click.option("--angle-sigma", type=Finite(min=0), help="Degrees.  [default: fitted]"),
     click.option("--rss-sigma", type=Finite(min=0), help="Decibels.  [default: fitted]"),

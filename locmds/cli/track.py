@@ -39,8 +39,8 @@ def track(causal: bool, rate: float | None, **options: Any) -> None:
     )
     estimate = solving.track(network, at=at, causal=causal)
     job.write(estimate)
-    if truth or job.plot:
-        _score_and_plot(job, estimate, truth)
+    if truth or job.plot or job.report:
+        _score_and_show(job, estimate, truth)
     exit_if_unplaced(estimate)
 
 
@@ -61,7 +61,7 @@ def _regular_times(network: "Network", rate: float) -> "Array":
     return np.asarray(np.maximum(np.round((first + np.arange(count) / rate) * 1e6) / 1e6, first))
 
 
-def _score_and_plot(job: "Job", estimate: "Estimate", places: "Places | None") -> None:
+def _score_and_show(job: "Job", estimate: "Estimate", places: "Places | None") -> None:
     from locmds.simulation.track_scores import Paths, compare
 
     network, comparison = job.network, None
@@ -80,3 +80,12 @@ def _score_and_plot(job: "Job", estimate: "Estimate", places: "Places | None") -
 
         walls = network.walls.lines if network.walls else ()
         save(plot_track(estimate, found, comparison, walls, job.measurements.name), job.plot)
+    if job.report:
+        from locmds.plot.paths import TrackView
+        from locmds.report.site import Solved
+        from locmds.report.track import write_track_report
+
+        scores = list(comparison.report()) if comparison else []
+        solved = Solved(job.measurements.name, network, estimate, scores, job.compass)
+        view = TrackView(job.view(estimate), estimate.times, comparison)
+        write_track_report(job.report, solved, view)

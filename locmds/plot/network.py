@@ -14,7 +14,15 @@ from locmds.arrays import Array
 from locmds.core.estimate import Status
 from locmds.plot.labels import label_points
 from locmds.plot.style import styled
-from locmds.plot.view import COLOURS, VERDICT_COLOURS, WRONG_ANCHOR, NetworkView, broken, extent
+from locmds.plot.view import (
+    COLOURS,
+    VERDICT_COLOURS,
+    WRONG_ANCHOR,
+    NetworkView,
+    broken,
+    extent,
+    joined,
+)
 
 _MOST_LINKS = 30_000
 _MOST_INK = 120  # widths of the figure, in lines; more would only make it grey
@@ -58,8 +66,7 @@ def plot_network(
 
 def draw_walls(axes: Axes, walls: Sequence[Array]) -> None:
     if walls:
-        points = np.vstack([np.vstack([line, [np.nan, np.nan]]) for line in walls])
-        axes.plot(*points.T, color="0.35", linewidth=1.4)
+        axes.plot(*joined(walls), color="0.35", linewidth=1.4)
 
 
 def draw_wrong_anchors(axes: Axes, given: Array, found: Array) -> None:
@@ -120,7 +127,7 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
             markersize=size,
             label="its other position",
         )
-    wrong = view.has_other & view.is_anchor
+    wrong = view.wrong_anchors()
     draw_wrong_anchors(axes, at[wrong], other[wrong])
     _ellipses(axes, *view.ellipses(pair))
 

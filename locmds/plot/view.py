@@ -1,7 +1,7 @@
 """What a map shows, in a figure or in a report. It needs no drawing library."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ VERDICT_COLOURS = {
     Status.ANCHOR: "black",
 }
 WRONG_ANCHOR = "#C2185B"
-MOST_NAMES = 50
 
+_MOST_NAMES = 50
 _RADIUS_95 = np.sqrt(-2 * np.log(0.05))  # in standard deviations, in a plane
 _FEW_ELLIPSES = 12  # can be told apart however they overlap
 _ELBOW_ROOM = 1.5  # a cell's width, in typical ellipses
@@ -33,7 +33,7 @@ class NetworkView:
     covariance: Array
     status: Array  # codes
     other: Array
-    links: Array
+    links: Array = field(default_factory=lambda: np.empty((0, 2), int))
     truth: Array | None = None
     barriers: Sequence[Array] = ()
 
@@ -51,14 +51,18 @@ class NetworkView:
     def named(self) -> Array:
         """The rows that get a label: all of a small site, else its anchors, else the wrong ones."""
         for rows in (np.isfinite(self.positions[:, 0]), self.is_anchor):
-            if rows.sum() <= MOST_NAMES:
+            if rows.sum() <= _MOST_NAMES:
                 return np.flatnonzero(rows)
-        return np.flatnonzero(self.is_anchor & self.has_other)[:MOST_NAMES]
+        return self.wrong_anchors()[:_MOST_NAMES]
+
+    def wrong_anchors(self) -> Array:
+        return np.flatnonzero(self.is_anchor & self.has_other)
 
     def link_ends(self, pair: list[int], most: int, most_ink: float) -> tuple[Array, int]:
         """The ends (k, 2, 2) of one link in so many, and that number. Their length is at most
         `most_ink` widths of the map."""
-        at = self.positions[:, pair]
+        moved = (self.is_anchor & self.has_other)[:, None]
+        at = np.where(moved, self.other, self.positions)[:, pair]
         if (truth := self.true(pair)) is not None:
             at = np.where(np.isnan(at), truth, at)
         links = np.unique(np.sort(self.links) @ [len(at), 1])
@@ -101,6 +105,12 @@ def sample(rows: Array, most: int) -> Array:
 def broken(lines: Array) -> Array:
     """Lines (k, points, 2) as one with breaks (2, n), which draws far sooner than many."""
     return np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2).T
+
+
+def joined(lines: Sequence[Array]) -> Array:
+    """Likewise, for lines of different lengths."""
+    gap = np.full((1, 2), np.nan)
+    return np.vstack([part for line in lines for part in (line, gap)]).T
 
 
 def outlines(centres: Array, covariance: Array, corners: int = 36) -> Array:

@@ -7,18 +7,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from locmds.arrays import Array
+from locmds.core.estimate import Estimate
 from locmds.errors import InputError, suggestion
 from locmds.io.scenarios import Point
 from locmds.numerics.procrustes import procrustes
 from locmds.plot import study as curves
+from locmds.plot.paths import TrackView
 from locmds.plot.style import save, styled
 from locmds.plot.surface import plot_on
 from locmds.plot.sweep import Sweep, distributions, share_placed
 from locmds.plot.track import plot_track
-from locmds.plot.view import NetworkView
+from locmds.plot.view import NetworkView, status_codes
 from locmds.plot.words import setting
 from locmds.simulation.deployment import Site
-from locmds.simulation.track_scores import Paths, compare
+from locmds.simulation.track_scores import Comparison, Paths, compare
 from locmds.solvers.locate import as_estimate
 from locmds.study.chunk import attempt
 from locmds.study.summary import Study
@@ -26,12 +28,21 @@ from locmds.study.trial import check_number, scene_of
 from locmds.study.truth import Truth
 
 
-def draw_figures(study: Study, folder: Path, style: Any) -> None:
-    """The RMSE over the sweep; and for its middle point, the error CDF and the first trial."""
+def draw_figures(study: Study, folder: Path, style: Any, scenario: str) -> None:
+    """The RMSE over the sweep; and for its middle point, the error CDF and the first trial. The
+    report has them too, with the text of the `scenario`."""
+    from locmds.report.study import write_study_report
+
+    middle = _number(study, None)
+    point = study.points[middle]
+    trial = _trial(point, 0, None)
     with styled(style):
         figures = {"rmse": plot_rmse(study), "cdf": plot_cdf(study), "network": plot_trial(study)}
         for name, figure in figures.items():
             save(figure, folder / f"{name}.png", folder / f"{name}.pdf")
+    title, sweep = study.scenario.title or "A study", Sweep(study.summary, _metric(study.points[0]))
+    errors = _distributions(study, middle), _where(point)
+    write_study_report(folder / "report.html", title, sweep, study.notes, errors, trial, scenario)
 
 
 def plot_rmse(study: Any, *, title: str | None = None, style: Any = None) -> Figure:
@@ -70,17 +81,33 @@ def plot_trial(
 ) -> Figure:
     """One trial's truth, and what the solver with this label made of it."""
     chosen = study.points[_number(study, point)]
-    labels = list(chosen.solvers)
+    solver, title = _caption(chosen, trial, solver)
+    with styled(style):
+        if chosen.scenario.motion:
+            return plot_track(*_tracks(chosen, trial, solver), title)
+        return plot_on(_view(chosen, trial, solver), title, chosen.surface)
+
+
+def _caption(point: Point, trial: int, solver: str | None) -> tuple[str, str]:
+    labels = list(point.solvers)
     solver = solver or next(
         (name for name in ("smoother", "ml", "gmds") if name in labels), labels[-1]
     )
     if solver not in labels:
         raise InputError(f"the study has no solver '{solver}'. {suggestion(solver, labels)}")
-    title = ", ".join(filter(None, [solver, f"trial {trial}", _where(chosen)]))
-    with styled(style):
-        if chosen.scenario.motion:
-            return _plot_tracks(chosen, trial, solver, title)
-        return plot_on(_view(chosen, trial, solver), title, chosen.surface)
+    return solver, ", ".join(filter(None, [solver, f"trial {trial}", _where(point)]))
+
+
+def _trial(point: Point, trial: int, solver: str | None) -> tuple[NetworkView | TrackView, str]:
+    solver, title = _caption(point, trial, solver)
+    if not point.scenario.motion:
+        return _view(point, trial, solver), title
+    estimate, found, comparison, walls = _tracks(point, trial, solver)
+    codes = status_codes(estimate.status)
+    nodes = NetworkView(
+        found.ids, found.positions, estimate.covariance, codes, estimate.other, barriers=walls
+    )
+    return TrackView(nodes, found.times, comparison), title
 
 
 def _number(study: Study, point: int | None) -> int:
@@ -103,7 +130,9 @@ def _distributions(study: Study, point: int) -> dict[str, Array]:
     return distributions(errors, share_placed(study.summary)[first : first + len(errors)])
 
 
-def _plot_tracks(point: Point, trial: int, label: str, title: str) -> Figure:
+def _tracks(
+    point: Point, trial: int, label: str
+) -> tuple[Estimate, Paths, Comparison, list[Array]]:
     scene, solver = scene_of(point, trial), point.solvers[label]
     batch, estimates = scene.batch, attempt(solver, scene.batch).estimates
     estimate = as_estimate(batch, Truth(scene).judged(solver, estimates))
@@ -112,7 +141,7 @@ def _plot_tracks(point: Point, trial: int, label: str, title: str) -> Figure:
         Paths(batch.ids, batch.time, p) for p in (estimate.positions, scene.positions[0])
     )
     comparison = compare(found, truth, point.scenario.anchors.ids("A"), reflection=False)
-    return plot_track(estimate, found, comparison, Site(point.scenario.region).walls.lines, title)
+    return estimate, found, comparison, Site(point.scenario.region).walls.lines
 
 
 def _view(point: Point, trial: int, label: str) -> NetworkView:

@@ -69,11 +69,11 @@ def write_results(folder: Path, study: Study, style: Any) -> None:
         for name, table in tables.items():
             if table:
                 write_table(aside / f"{name}.csv", table)
-        draw_figures(study, aside, style)
         text = yaml.dump(
             record, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
         )
         (aside / _RECORD).write_text(text, encoding="utf-8")
+        draw_figures(study, aside, style, text)
     for name, table in tables.items():
         if replaces and not table:  # an earlier study's would pass for this one's
             (folder / f"{name}.csv").unlink(missing_ok=True)

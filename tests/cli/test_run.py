@@ -25,7 +25,7 @@ def test_run_writes_its_files_and_protects_them(cli, monkeypatch):
     cli("run s.yaml --out out", s_yaml=SCENARIO + "title: costs $5 or $\\bad{\n")
     first = contents("out")
     figures = {f"{name}.{kind}" for name in ("rmse", "cdf", "network") for kind in ("png", "pdf")}
-    assert first.keys() == {"summary.csv", "trials.csv", "resolved.yaml", *figures}
+    assert first.keys() == {"summary.csv", "trials.csv", "resolved.yaml", "report.html", *figures}
     other = SCENARIO.replace("1e-3", "0.5")
     assert "--overwrite" in cli("run o.yaml --out out", 2, o_yaml=other).stderr
 
