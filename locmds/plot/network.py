@@ -25,7 +25,7 @@ from locmds.plot.view import (
 )
 
 _MOST_LINKS = 30_000
-_MOST_INK = 120  # widths of the figure, in lines; more would only make it grey
+_MOST_INK = 180  # widths of the figure, in lines; more would only make it grey
 LOOKS = {
     status: (label, marker, VERDICT_COLOURS[status])
     for status, label, marker in (
@@ -55,6 +55,7 @@ def plot_network(
     for axis, axes in enumerate(panels, 1):
         _projection(axes, view, [0, axis])
         axes.set(xlabel="x (m)", ylabel=f"{'xyz'[axis]} (m)")
+        axes.margins(0.08)  # room for the labels of nodes on the rim
         axes.set_aspect("equal", adjustable="datalim")
     lost = int((view.status == Status.UNDERDETERMINED.code).sum())
     panels[0].set_title(textwrap.fill(title + f"; {lost:,} not placed" * bool(lost), 72))

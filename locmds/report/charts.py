@@ -44,10 +44,9 @@ def numbers(values: Array) -> list[float | None]:
     return list(np.where(known, values, None))  # type: ignore[call-overload]
 
 
-def axis(title: str, log: bool = False, **more: Any) -> Spec:
+def axis(title: str, **more: Any) -> Spec:
     look = {"gridcolor": "#eee", "linecolor": "#999", "zeroline": False, "automargin": True}
-    scale = {"type": "log", "minorloglabels": "complete"} if log else {"exponentformat": "none"}
-    return {"title": {"text": plain(title), "standoff": 6}} | look | scale | more
+    return {"title": {"text": plain(title), "standoff": 6}, "exponentformat": "none"} | look | more
 
 
 def figure(traces: list[Spec], x: Spec, y: Spec, **more: Any) -> Spec:

@@ -31,7 +31,7 @@ SYMBOLS = {
     Status.ANCHOR: "triangle-up",
 }
 ELLIPSE_FILL = {"fill": "toself", "fillcolor": "rgba(0,114,178,0.07)"}
-_MOST_LINKS, _MOST_INK = 5_000, 120
+_MOST_LINKS, _MOST_INK = 5_000, 180
 _MARGIN = 0.08  # of the map's width
 
 

@@ -89,9 +89,7 @@ def write_site_report(path: PathLike, solved: Solved, view: NetworkView) -> None
 
 def map_section(title: str, view: NetworkView, describe: maps.Describe, remark: str = "") -> Html:
     parts = [
-        page.note(
-            maps.sample_note(view), "Hover over a node for its position.", maps.HOW_TO, remark
-        ),
+        page.note(remark, maps.sample_note(view), "Hover over a node for its place.", maps.HOW_TO),
         maps.site_map("map", view, describe),
     ]
     if view.positions.shape[1] == 3:

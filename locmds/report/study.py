@@ -21,7 +21,7 @@ _DASHES = "dash", "dot", "dashdot", "longdashdot"
 _LEGEND_WIDTH = 42  # characters that fit a phone
 _LENGTHS = {
     "rmse": "RMSE",
-    "rmse_low": "from",
+    "rmse_low": "95 % from",
     "rmse_high": "to",
     "crlb_own": "own bound",
     "crlb": "bound on all readings",
@@ -42,9 +42,9 @@ def write_study_report(
     """`errors` and `trial` each come with their caption."""
     (curves, where), (view, caption) = errors, trial
     if isinstance(view, TrackView):
-        example = track.map_section("One trial", view, maps.describer(view.nodes), f"({caption})")
+        example = track.map_section("One trial", view, maps.describer(view.nodes), f"{caption}.")
     else:
-        example = site.map_section("One trial", view, maps.describer(view), f"({caption})")
+        example = site.map_section("One trial", view, maps.describer(view), f"{caption}.")
     parts = [
         page.section("Findings", page.bullets([*_ranges(sweep), *notes])),
         _rmse(sweep),
@@ -82,16 +82,27 @@ def _wrapped(name: str) -> str:
     return "<br>".join(map(plain, textwrap.wrap(name, _LEGEND_WIDTH)))
 
 
+def _axis(title: str, values: Array) -> Spec:
+    """Logarithmic where the values ask for it, with ticks at 1, 2 and 5 if there is room."""
+    if not spans_decades(values):
+        return charts.axis(title, exponentformat="e")
+    decades = np.log10(values[np.isfinite(values)])
+    low, high = int(np.floor(decades.min())), int(np.ceil(decades.max()))
+    steps = (1, 2, 5) if np.ptp(decades) < 2.2 else (1,)
+    ticks = [step * 10.0**power for power in range(low, high + 1) for step in steps]
+    return charts.axis(title, type="log", tickvals=ticks, ticktext=[f"{t:g}" for t in ticks])
+
+
 def _rmse(sweep: Sweep) -> Html:
     panels = sweep.panels()
     values = np.concatenate([sweep.summary[name] for name in ("rmse", "crlb_own")])
-    y = charts.axis("RMSE (m)", spans_decades(values), exponentformat="e")
+    y = _axis("RMSE (m)", values)
     if len(values := values[np.isfinite(values)]) and np.ptp(values) > 0:  # one for all panels
         values = np.log10(values) if spans_decades(values) else values
         y["range"] = (values.min() + np.ptp(values) * np.array([-0.08, 1.08])).tolist()
     drawn = []
     for k, panel in enumerate(panels[:MOST_PANELS]):
-        x = charts.axis(sweep.x_title, not panel.ticks and spans_decades(panel.x))
+        x = _axis(sweep.x_title, panel.x)
         if panel.ticks:
             x |= {"tickvals": list(range(len(panel.ticks))), "ticktext": [*map(plain, panel.ticks)]}
         figure = charts.figure(list(_curves(sweep, panel)), x, y, showlegend=True)
@@ -136,8 +147,7 @@ def _distributions(errors: Mapping[str, Array]) -> Html:
         texts = [f"<b>{plain(label)}</b><br>{s:.1%} within {error:.3g} m" for error, s in curve.T]
         points, colour = curve * [[1], [100]], _look(k)["line"]["color"]
         traces.append(charts.line(points, label, colour, 1.8, hovertext=texts))
-    log = spans_decades(np.concatenate([curve[0] for curve in errors.values()]))
-    x = charts.axis("position error (m)", log, exponentformat="e")
+    x = _axis("position error (m)", np.concatenate([curve[0] for curve in errors.values()]))
     y = charts.axis("sources within it (%)", range=[0, 102])
     return page.chart("distributions", charts.figure(traces, x, y, showlegend=True), "curves")
 

@@ -82,7 +82,8 @@ def map_section(title: str, view: TrackView, describe: maps.Describe, remark: st
     sampled = f"The paths show a sample: {drawn:,} of {count:,} positions"
     sampled += of_tags * (len(shown) < len(view.tags)) + "."
     hint = "Move the slider to replay the track, and hover over a path for its positions."
-    said = page.note(sampled * bool(drawn < count), maps.sample_note(still), hint, maps.HOW_TO, remark)
+    samples = sampled * bool(drawn < count), maps.sample_note(still)
+    said = page.note(remark, *samples, hint, maps.HOW_TO)
     return page.section(title, said, maps.as_chart("map", figure, rim=14))
 
 
