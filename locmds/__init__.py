@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from locmds.mds.result import Embedding as Embedding
     from locmds.site.calibration import calibrate as calibrate
     from locmds.solvers.locate import locate as locate
+    from locmds.solvers.track import track as track
     from locmds.study.figures import plot_cdf as plot_cdf
     from locmds.study.figures import plot_rmse as plot_rmse
     from locmds.study.figures import plot_trial as plot_trial
@@ -51,6 +52,7 @@ _HOMES = {
     "procrustes": "mds.alignment",
     "read_matrix": "io.matrices",
     "locate": "solvers.locate",
+    "track": "solvers.track",
     "read_network": "io.networks",
     "read_walls": "io.floor_plans",
     "crlb": "inference.bound",

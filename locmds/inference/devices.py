@@ -16,6 +16,7 @@ from locmds.inference.residuals import Residuals
 from locmds.inference.verdicts import Solution
 from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
+from locmds.numerics.sums import sum_by
 from locmds.problem.build import path_loss_guess, spans
 from locmds.problem.problem import Problem
 from locmds.problem.spread import spread
@@ -28,8 +29,7 @@ def device_table(
     ids: list[Any], conversion: Conversion, solution: Solution, residuals: Residuals
 ) -> dict[str, Array]:
     """A row for each of the network's `ids`. What the readings cannot show is NaN."""
-    given, number = conversion.batch, {name: k for k, name in enumerate(ids)}
-    device = np.array([number[name] for name in given.ids])
+    given, device = conversion.batch, conversion.devices
     _, model, (setting, assessed), _ = solution
     problem, leverage = model.problem(setting), assessed.spread.leverage
     if not leverage.any():
@@ -40,19 +40,12 @@ def device_table(
         """Sums of values (n,) over the epochs."""
         return np.bincount(device, values, len(ids))
 
-    readings, aside, links = map(by_device, _counts(conversion, problem, residuals.trusts))
-    share = aside / np.where(readings > 0, readings, np.nan)
-    smoothed = (share * links + 0.5) / (links + 1)  # so that a share of zero has an sd too
     offset, variance = _offsets(solution, problem, residuals.misses, spare)
     information = by_device(1 / variance)
     information = np.where(information > 0, information, np.nan)
     known, moves = given.centred()[0].known[0], np.full((2, len(ids)), np.nan)
     moves[:, device[given.is_anchor]] = _moves(solution, known, problem, residuals.misses, spare)
-    return {
-        "id": np.fromiter(ids, object),
-        "readings": readings.astype(int),
-        "set_aside": share,
-        "sd_set_aside": np.sqrt(smoothed * (1 - smoothed) / np.maximum(links, 1)),
+    return counts_table(ids, conversion, problem, residuals.trusts) | {
         "offset": by_device(offset / variance) / information,
         "sd_offset": information**-0.5,
         "moved": moves[0],
@@ -60,8 +53,10 @@ def device_table(
     }
 
 
-def _counts(conversion: Conversion, problem: Problem, trusts: Array) -> Array:
-    """Each node's (3, n) readings, those set aside, and those that are no repeats."""
+def counts_table(
+    ids: list[Any], conversion: Conversion, problem: Problem, trusts: Array
+) -> dict[str, Array]:
+    """Each device's readings, and the share of them that is set aside."""
     counts = np.ones((3, len(trusts)))
     for kind, span in spans(conversion.batch).items():
         _, pool, kept = conversion.origins[kind]
@@ -69,7 +64,16 @@ def _counts(conversion: Conversion, problem: Problem, trusts: Array) -> Array:
         counts[0, span] = np.maximum(np.bincount(pool, minlength=size), 1)  # a TDoA's reference
         counts[1, span] = np.bincount(pool, ~kept, size)
     counts[1] = np.where(trusts < SET_ASIDE, counts[0], counts[1])
-    return problem.layout.count_at_nodes(counts)
+    at_nodes = problem.layout.count_at_nodes(counts)
+    readings, aside, links = sum_by(conversion.devices, at_nodes, len(ids))
+    share = aside / np.where(readings > 0, readings, np.nan)
+    smoothed = (share * links + 0.5) / (links + 1)  # so that a share of zero has an sd too
+    return {
+        "id": np.fromiter(ids, object),
+        "readings": readings.astype(int),
+        "set_aside": share,
+        "sd_set_aside": np.sqrt(smoothed * (1 - smoothed) / np.maximum(links, 1)),
+    }
 
 
 def _offsets(solution: Solution, problem: Problem, misses: Array, spare: Array) -> Array:

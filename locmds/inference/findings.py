@@ -1,6 +1,7 @@
 """What a user should know about one solved network, in plain words."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from locmds.inference.walls import wall_findings
 from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
+from locmds.noise.shared import Shared
 from locmds.noise.variance import SOME_FREEDOM
 from locmds.problem.build import path_loss_guess, spans
 
@@ -43,27 +45,36 @@ _CLEARLY = 4.0  # standard deviations
 def fitted_noise(solution: Solution) -> dict[str, float]:
     """What was fitted to a batch of one trial, by name, in the readings' own units."""
     batch, model, (setting, assessed), _ = solution
-    found, stretch = dict[str, float](), model.stretch(setting)[0]
-    but_walls = setting.shared * ~np.isin(model.shared.names, ("wall", "walls"))
-    added, clocks = (
-        model.shared.border.added(but_walls)[0],
-        model.given.layout.offsets(setting.state),
-    )
+    shown = model.fitted & (assessed.freedom[0] > SOME_FREEDOM)
+    sigma = np.where(shown, model.sigma[0] * np.sqrt(setting.factors[0]), np.nan)
+    layout, clock = model.given.layout, 0.0
+    if "rss" in batch.readings:
+        clock = layout.offsets(setting.state)[0, layout.offset[spans(batch)["rss"].start]]
+    found = named_noise(batch, model.shared, setting.shared[0], sigma, clock)
+    if assessed.summary.freedom[0] + SOME_FREEDOM < model.shared.path_loss.sum():
+        return {
+            name: value for name, value in found.items() if name not in ("rss p0", "rss exponent")
+        }
+    return found
+
+
+def named_noise(
+    batch: Batch, shared: Shared, values: Array, sigma: Array, clock: float
+) -> dict[str, float]:
+    """From the shared errors' values (k,), each kind's sigma or NaN, and a sole receiver's own p0."""
+    found, stretch = dict[str, float](), shared.stretch(values[None], len(sigma))[0]
+    added = shared.border.added(values[None] * ~np.isin(shared.names, ("wall", "walls")))[0]
     for term, (name, span) in enumerate(spans(batch).items()):
         p0, exponent = path_loss_guess(batch) if name == "rss" else (np.zeros((1, 1)), 0.0)
-        unit = per_neper(exponent) if name == "rss" else 1.0
-        if model.fitted[term] and assessed.freedom[0, term] > SOME_FREEDOM:
-            found[f"{name} sigma"] = unit * model.sigma[0, term] * setting.factors[0, term] ** 0.5
-        offset = added[span].mean()
+        unit, offset = per_neper(exponent) if name == "rss" else 1.0, added[span].mean()
+        if np.isfinite(sigma[term]):
+            found[f"{name} sigma"] = unit * sigma[term]
         if name != "rss":
-            shared = {f"{name} offset": offset, f"{name} scale": stretch[term] - 1}
-            found |= {label: value for label, value in shared.items() if value}
-            continue
-        if assessed.summary.freedom[0] + SOME_FREEDOM < model.shared.path_loss.sum():
+            errors = {f"{name} offset": offset, f"{name} scale": stretch[term] - 1}
+            found |= {label: value for label, value in errors.items() if value}
             continue
         if batch.path_loss.p0 is None:
-            own = stretch[term] * clocks[0, model.given.layout.offset[span.start]]
-            found["rss p0"] = p0[0, 0] - unit * (offset - own)
+            found["rss p0"] = p0[0, 0] - unit * (offset - stretch[term] * clock)
         if batch.path_loss.exponent is None:
             found["rss exponent"] = exponent * stretch[term]
     return {name: float(value) for name, value in found.items()}
@@ -84,13 +95,7 @@ def findings(
     found += _side_of_the_anchors(batch, estimate)
     if best_fit:
         found += [*_impossible_pairs(conversion, estimate), *_set_aside(estimate.residuals)]
-    if estimate.noise:
-        found.append(
-            "Fitted: "
-            + ", ".join(f"{name} {_shown(name, v)}" for name, v in estimate.noise.items())
-            + "."
-        )
-    found += wall_findings(estimate.walls, batch.walls)
+    found += _fitted(batch, estimate)
     if (np.isfinite(estimate.positions) & np.isnan(estimate.sd)).any():
         found.append(
             "The standard deviations are empty: no reading is redundant and no sigma was stated."
@@ -115,6 +120,33 @@ def range_free_findings(estimate: Estimate) -> list[str]:
         names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
         found.append(f"Underdetermined (links lead to too few anchors): {names}.")
     return found
+
+
+def track_findings(batch: Batch, estimate: Estimate) -> list[str]:
+    assert estimate.times is not None
+    found, start = [], np.min(estimate.times, initial=np.inf, where=np.isfinite(estimate.times))
+    for status, meaning in _STATUS_MEANINGS.items():
+        if len(rows := np.flatnonzero(estimate.status == status)):
+            times: dict[Any, list[float]] = {}
+            for row, time in zip(
+                rows.tolist(), (estimate.times[rows] - start).tolist(), strict=True
+            ):
+                times.setdefault(estimate.ids[row], []).append(time)
+            names = (
+                f"{name}"
+                if np.isnan(own[0])
+                else f"{name} in {len(own):,} rows, from {min(own):.4g} to {max(own):.4g} s after the first"
+                for name, own in times.items()
+            )
+            found.append(f"{status.title()} ({meaning}): {listed(islice(names, 5), len(times))}.")
+    found += [*_side_of_the_anchors(batch, estimate), *_set_aside(estimate.residuals)]
+    return [*found, *_fitted(batch, estimate)]
+
+
+def _fitted(batch: Batch, estimate: Estimate) -> Iterator[str]:
+    if estimate.noise:
+        yield f"Fitted: {', '.join(f'{k} {_shown(k, v)}' for k, v in estimate.noise.items())}."
+    yield from wall_findings(estimate.walls, batch.walls)
 
 
 def wrong_anchors(estimate: Estimate) -> list[str]:
@@ -170,6 +202,8 @@ def _name(estimate: Estimate, node: Any) -> str:
 def _shown(name: str, value: float, digits: int = 3) -> str:
     if name.endswith("scale"):
         return f"{100 * value:+.{digits}g} %"
+    if name == "odometry drift":
+        return f"{np.degrees(value):+.{digits}g} degrees a second"
     if KINDS[name.split()[0]].unit == "angle":
         return f"{np.degrees(value):.{digits}g} degrees"
     unit = {"rss sigma": " dB", "rss exponent": ""}.get(name, " dBm" if "rss" in name else " m")

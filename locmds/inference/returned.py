@@ -106,7 +106,7 @@ def judged_by(best: Estimates, batch: Batch, own: Estimates) -> Estimates:
         as_solved = frame.apply(positions)
     yardstick = Yardstick(solved, problem, setting.state, setting.beliefs.inlier >= SET_ASIDE)
     inconsistent = yardstick.contradicts(as_solved) | (best.status == Status.INCONSISTENT.code)
-    status = status_of(batch, placed, inconsistent, best.status == Status.AMBIGUOUS.code)
+    status = status_of(batch.is_anchor, placed, inconsistent, best.status == Status.AMBIGUOUS.code)
     has_other = (status == Status.AMBIGUOUS.code) | batch.is_anchor
     return replace(
         best,

@@ -36,6 +36,11 @@ def among(batch: Batch, nodes: Array) -> Batch:
         return batch
     number = np.full(batch.nodes, -1)
     number[nodes] = np.arange(len(nodes))
+    return merged(batch, number, nodes)
+
+
+def merged(batch: Batch, number: Array, nodes: Array) -> Batch:
+    """With each node (n,) given a new number, or -1 to drop it. `nodes` has one of each number."""
     readings = {kind: _renumbered(r, number) for kind, r in batch.readings.items()}
     return replace(
         batch,

@@ -43,10 +43,10 @@ class Solution(NamedTuple):
     modes: Modes
 
 
-def status_of(batch: Batch, placed: Array, inconsistent: Array, ambiguous: Array) -> Array:
+def status_of(anchor: Array, placed: Array, inconsistent: Array, ambiguous: Array) -> Array:
     """Codes (trials, n). The first of these that holds wins."""
     rules = {
-        Status.ANCHOR: batch.is_anchor,
+        Status.ANCHOR: anchor,
         Status.UNDERDETERMINED: ~placed,
         Status.INCONSISTENT: inconsistent,
         Status.AMBIGUOUS: ambiguous,
@@ -127,7 +127,7 @@ def judge(batch: Batch, model: NoiseModel, fit: Fit, modes: Modes) -> Estimates:
     return Estimates(
         positions,
         covariance,
-        status_of(batch, placed, inconsistent, ambiguous),
+        status_of(batch.is_anchor, placed, inconsistent, ambiguous),
         np.where(ambiguous[:, :, None], positions + second, np.nan),
         heading,
         heading_variance,
@@ -190,5 +190,5 @@ def _with_modes(covariance: Array, modes: Modes, odds: Array) -> Array:
 def condemned(batch: Batch, found: Estimates) -> Estimates:
     """With a mistake in the readings, a fit that looks good is good by chance."""
     placed = found.status != Status.UNDERDETERMINED.code
-    status = status_of(batch, placed, placed, ~placed)
+    status = status_of(batch.is_anchor, placed, placed, ~placed)
     return replace(found, status=status, other=np.full(found.other.shape, np.nan))

@@ -5,26 +5,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.core.batch import Batch
 from locmds.core.walls import Walls
 from locmds.errors import listed
-from locmds.inference.verdicts import Solution
 from locmds.models.signal import per_neper
+from locmds.noise.shared import Shared
 from locmds.problem.build import path_loss_guess
 
 _NAMED = 8  # walls in a finding; the table has them all
 
 
-def wall_table(solution: Solution) -> dict[str, Array]:
-    """A row for each wall and kind of reading, with its delay in metres or its loss in dB."""
-    batch, model, (setting, assessed), _ = solution
-    shared = model.shared
+def wall_table(batch: Batch, shared: Shared, values: Array, moment: Array) -> dict[str, Array]:
+    """A row for each wall and kind of reading, with its delay in metres or its loss in dB.
+
+    `values` (k,) are those of the shared errors, and `moment` is their covariance.
+    """
     own = np.flatnonzero(shared.names == "wall")
     if not len(own):
         return {}
     # Each wall's variable is its difference from the mean of its kind.
     means = np.flatnonzero(shared.names == "walls")
     mean = means[np.searchsorted(shared.term[means], shared.term[own])]
-    values, moment = setting.shared[0], assessed.shared_moment[0]
     variance = moment[own, own] + 2 * moment[own, mean] + moment[mean, mean]
     kinds = np.array(list(batch.readings))[shared.term[own]]
     unit = np.ones(len(own))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.errors import InputError, needs_extra
+from locmds.errors import InputError
 from locmds.io.text import PathLike, read_text
 from locmds.io.units import LENGTHS, known_unit
 from locmds.limits import check_memory
@@ -49,8 +49,7 @@ def read_raster(path: PathLike) -> Terrain:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     """The driver is named, since some of GDAL's others follow a file's links elsewhere."""
-    with needs_extra("mesh"):
-        import rasterio
+    import rasterio
 
     try:
         with warnings.catch_warnings(), ExitStack() as files:

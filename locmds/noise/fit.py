@@ -112,21 +112,13 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
         idle = np.count_nonzero(problem.weight[:, layout.row_part < 0], axis=1)
         totals = found.cost.sum(axis=1), spare_rows(problem).sum(axis=1) + 1.0 * idle
     summary = Summary(found.border_information, found.border_pull, *totals)
-    hypotheses = weigh(model, setting, summary)
-    applied, chances = hypotheses.applied, hypotheses.chances
-    shared = hypotheses.mean(applied, hypotheses.values)
-
-    plausible, covariance, used = hypotheses.posteriors()
-    gain = hypotheses.mean(applied[:, plausible], covariance)
-    gaps = hypotheses.values - shared[:, None]
-    moment = hypotheses.mean(chances[:, plausible], covariance)
-    moment += (chances[:, :, None] * gaps).mT @ gaps
+    shared, gain, moment, used = weigh(model, setting, summary).averaged()
 
     of_term = model.shared.term[:, None] == np.arange(len(fitted))
     step = shared - setting.shared
     gains = step * (2 * summary.pull - np.einsum("tab,tb->ta", summary.information, step))
     costs = np.maximum(costs - gains @ of_term, 0)
-    freedom = np.maximum(freedom - hypotheses.mean(applied[:, plausible], used) @ of_term, 0)
+    freedom = np.maximum(freedom - used @ of_term, 0)
     behind = effective_freedom(freedom, fitted, share)
     behind[fitted.any() & (freedom.sum(axis=1) < SOME_FREEDOM) & (share @ fitted > 0)] = 0
     return Assessment(found, summary, shared, gain, moment, costs, freedom, behind)

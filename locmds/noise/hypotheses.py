@@ -50,7 +50,20 @@ class Hypotheses(NamedTuple):
         chances = self.chances
         return np.where(chances[:, :1] >= 0.5, np.arange(chances.shape[1]) == 0, chances)
 
-    def posteriors(self) -> tuple[Array, Array, Array]:
+    def averaged(self) -> tuple[Array, Array, Array, Array]:
+        """By lane: the values to apply (k,); how they change with their pull (k, k); their second
+        moment about those (k, k); and the degrees of freedom (k,) that each takes."""
+        applied, chances = self.applied, self.chances
+        values = self.mean(applied, self.values)
+        plausible, covariance, used = self._posteriors()
+        gaps = self.values - values[:, None]
+        moment = (
+            self.mean(chances[:, plausible], covariance) + (chances[:, :, None] * gaps).mT @ gaps
+        )
+        applied = applied[:, plausible]
+        return values, self.mean(applied, covariance), moment, self.mean(applied, used)
+
+    def _posteriors(self) -> tuple[Array, Array, Array]:
         """The p hypotheses that have a chance in any lane; their covariances (lanes, p, k, k) at
         the assumed sigma; and the degrees of freedom (lanes, p, k) that each variable takes."""
         plausible, (lanes, count, k) = np.flatnonzero(self.chances.any(axis=0)), self.widths.shape

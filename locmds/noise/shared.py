@@ -149,6 +149,13 @@ class Shared:
     def take(self, trials: Array) -> "Shared":
         return replace(self, unit=self.unit[trials], largest=self.largest[trials])
 
+    def doubted(self, price: float) -> "Shared":
+        """With the common errors, and the devices', each needing so much more chi-square."""
+        optional = ~self.required
+        groups = optional & self.of_devices, optional & ~self.of_devices
+        prices = sum(price * self.widths[:, group].any(axis=1) for group in groups)
+        return replace(self, prior=self.prior + prices)
+
     def common(self) -> "Shared":
         """Without the variables of walls and devices."""
         k = sum(name in _COMMON for name in self.names)
@@ -162,6 +169,11 @@ class Shared:
         return np.isin(self.names, _DEVICES)
 
     @property
+    def scales(self) -> Array:
+        """(k,)."""
+        return np.isin(self.names, _SCALES)
+
+    @property
     def path_loss(self) -> Array:
         """(k,): its unknowns, of which the readings alone must tell."""
         return np.isin(self.names, _PATH_LOSS)
@@ -173,7 +185,7 @@ class Shared:
 
     def stretch(self, values: Array, terms: int) -> Array:
         """1 + scale, by trial and term."""
-        return 1 + sum_by(np.where(np.isin(self.names, _SCALES), self.term, -1), values, terms)
+        return 1 + sum_by(np.where(self.scales, self.term, -1), values, terms)
 
     def weigh(self, summary: Summary, values: Array, sigma: Array, most: Any) -> Hypotheses:
         """`values` (lanes, k) are those at which the summary was taken, and `sigma` (lanes, terms)

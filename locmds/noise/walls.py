@@ -13,6 +13,7 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.noise.fit import Fit, refitted, updated
 from locmds.noise.model import NoiseModel, Setting
+from locmds.problem.problem import Problem
 
 _ROUNDS = 8
 _FEW_CHANGES = 0.002  # of the links: too few to change the walls' effects
@@ -22,14 +23,14 @@ _WILDEST = 25.0  # the most that a reading may cost, so that an outlier does not
 def with_walls(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseModel, Fit]:
     """The model of one trial with variables for the walls that its links cross, and a first fit."""
     positions = model.given.layout.positions(setting.state)
-    shared = model.shared.with_walls(batch, _crossings(batch, model, positions)[1])
+    shared = model.shared.with_walls(batch, crossings(batch, model.given, positions)[1])
     model = seen_from(batch, replace(model, shared=shared), positions)
     return model, refitted(model, setting, rounds=1)
 
 
 def seen_from(batch: Batch, model: NoiseModel, viewpoints: Array) -> NoiseModel:
     """The model with the crossings of these places (1, n, d)."""
-    rows, walls = _crossings(batch, model, viewpoints)
+    rows, walls = crossings(batch, model.given, viewpoints)
     along = np.log1p(np.bincount(rows, minlength=model.present.size))[None]
     shared = model.shared.crossing(model.given.layout, rows, walls)
     return replace(model, shared=shared, along=along, viewpoints=viewpoints.copy())
@@ -58,7 +59,7 @@ def better_viewpoints(batch: Batch, model: NoiseModel, setting: Setting) -> Arra
     layout.positions(there)[:] = model.viewpoints
     counted = None
     for state in (there, setting.state):
-        rows, walls = _crossings(batch, model, layout.positions(state))
+        rows, walls = crossings(batch, model.given, layout.positions(state))
         delays = np.bincount(rows, effects[layout.term_of[rows], walls], model.present.size)
         counted = delays if counted is None else counted
         squares = core.weight * (core.chords(state) + counted - delays) ** 2
@@ -78,9 +79,10 @@ def wall_effects(batch: Batch, model: NoiseModel, setting: Setting) -> Array:
     return np.asarray(effects / model.stretch(setting).T)
 
 
-def _crossings(batch: Batch, model: NoiseModel, positions: Array) -> tuple[Array, Array]:
+def crossings(batch: Batch, given: Problem, positions: Array) -> tuple[Array, Array]:
+    """The row and the wall of each that matters, at positions (1, n, d)."""
     assert batch.walls
-    layout = model.given.layout
+    layout = given.layout
     _, rows, walls = batch.walls.crossings(layout.links, positions)
-    kept = (model.present[0] & ~layout.angular)[rows]
+    kept = ((given.weight[0] > 0) & ~layout.angular)[rows]
     return rows[kept], walls[kept]

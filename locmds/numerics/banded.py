@@ -39,18 +39,17 @@ def band_width(columns: Array, n: int) -> int:
 class BandedFactor:
     """The factorised normal equations of some rows."""
 
-    def __init__(self, terms: Iterable[Rows], n: int, k: int, width: int, damping: float) -> None:
+    def __init__(self, terms: Iterable[Rows], n: int, k: int, width: int) -> None:
         self.n, self.band, self.corner = n, np.zeros((n, width)), np.zeros((k, k + 1))
         right = np.zeros((n, k + 1))  # C, and then the band's pull
         for rows in terms:
             _add_rows(*rows, self.band, right, self.corner)
         self.corner[:, :k] += np.tril(self.corner[:, :k], -1).T
-        self.diagonal = self.band[:, -1].copy()
-        self.band[:, -1] = self.diagonal * (1 + damping + _RIDGE) + 1e-300
+        self.band[:, -1] = self.band[:, -1] * (1 + _RIDGE) + 1e-100
         _factorise(self.band)
         solved = self.solve(right)
         self.moves, self.step = solved[:, :k], solved[:, k]
-        self.gain = float(right[:, k] @ self.step)  # of cost, with the border held
+        self._gain = float(right[:, k] @ self.step)
         reduced = self.corner - right[:, :k].T @ solved
         self.information, self.pull = reduced[:, :k], reduced[:, k]
 
@@ -60,8 +59,9 @@ class BandedFactor:
         _solve(self.band, solved)
         return solved
 
-    def log_determinant(self) -> float:
-        return float(-np.log(self.band[:, -1]).sum())
+    def squared_length(self, step: Array) -> float:
+        """The chi-square of the band's own step, and of a step (n + k,) of the border."""
+        return self._gain + float(step[self.n :] @ self.information @ step[self.n :])
 
     def inverse(self) -> Array:
         """The band of H⁻¹, for `quadratic_forms`."""

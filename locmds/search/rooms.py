@@ -21,11 +21,11 @@ from locmds.noise.walls import (
     wall_effects,
     with_walls,
 )
-from locmds.problem.build import spans
 from locmds.problem.cut_out import CutOut, cut_out
 from locmds.search.loop import best_among_neighbours
 from locmds.search.modes import Modes
 from locmds.search.nodes import descend, scattered_starts
+from locmds.starts.simple import centroids
 
 _ROUNDS = 8  # each sharpens the walls' effects, which shows more nodes to be in the wrong room
 _STEPS = 2  # from each start, of a descent and the crossings at its end
@@ -39,7 +39,7 @@ def fit_rooms(batch: Batch, model: NoiseModel, setting: Setting) -> tuple[NoiseM
     model, fit = with_walls(batch, model, setting)
     ends = [_climb(batch, model, fit)]
     if "rss" in batch.readings:
-        inside = fit.setting._replace(state=_centroids(batch, model, fit.setting.state))
+        inside = fit.setting._replace(state=_inside(batch, model, fit.setting.state))
         model = seen_from(batch, model, model.given.layout.positions(inside.state))
         ends.append(_climb(batch, model, refitted(model, inside)))
     return min(ends, key=lambda end: np.vecdot(end[1].assessment.cost, end[1].setting.factors)[0])
@@ -69,16 +69,9 @@ def _climb(batch: Batch, model: NoiseModel, fit: Fit) -> tuple[NoiseModel, Fit]:
     return model, refitted(model, fit.setting)
 
 
-def _centroids(batch: Batch, model: NoiseModel, state: Array) -> Array:
-    """The state with each node among those that it hears, weighted by 1 / distance²."""
-    layout, state, span = model.given.layout, state.copy(), spans(batch)["rss"]
-    positions, links = layout.positions(state)[0], layout.links[span]
-    weight = np.exp(-2 * model.given.target[0, span, 0]) * model.present[0, span]
-    sums, totals = np.zeros(positions.shape), np.zeros((len(positions), 1))
-    for near, far in (links.T, links.T[::-1]):
-        np.add.at(sums, near, weight[:, None] * positions[far])
-        np.add.at(totals, near, weight[:, None])
-    np.divide(sums, totals, out=positions, where=batch.unknown & (totals > 0))
+def _inside(batch: Batch, model: NoiseModel, state: Array) -> Array:
+    state, positions = state.copy(), model.given.layout.positions
+    positions(state)[0] = centroids(batch, positions(state)[0])
     return state
 
 

@@ -18,6 +18,8 @@ from locmds.models.geometry import wrap
 from locmds.models.tilt import angles_of, own_axes
 from locmds.surfaces.shapes import Wgs84
 
+Solve = Callable[[Network], Estimate]
+
 _EARTH, _RADIUS = Wgs84(), 6.371e6
 
 
@@ -52,8 +54,9 @@ def _in_space(places: Array) -> Array:
     return _EARTH.from_geodetic(np.radians(places[:, 1]), np.radians(places[:, 0]), altitude)
 
 
-def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Estimate:
-    """`solve` works in metres."""
+def on_the_earth(network: Network, solve: Solve, report: Solve | None = None) -> Estimate:
+    """`solve` works in metres, and gives a row for each node and epoch. If other rows are wanted,
+    `report` gives them in the same way."""
     frame, flat = LocalFrame(network.known[network.is_anchor]), copy.copy(network)
     flat.geographic, flat.known = False, network.known.copy()
     flat.known[network.is_anchor] = frame.flat(network.known[network.is_anchor])
@@ -66,7 +69,7 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
         flat.bounds = replace(bounds, inside=inside, curvature=1 / _RADIUS)
     conversion = to_batch(flat)
     index = {node: k for k, node in enumerate(network.ids)}
-    node_of = np.array([index[node] for node in conversion.batch.ids])
+    node_of = conversion.devices
     levelled = ~conversion.batch.is_anchor & ~conversion.batch.unknown[:, -1]
     estimate = solve(flat)
     for _ in range(8):
@@ -95,8 +98,9 @@ def on_the_earth(network: Network, solve: Callable[[Network], Estimate]) -> Esti
         if change < 1e-4:
             break
         estimate = solve(flat)
+    estimate = report(flat) if report else estimate
     positions = frame.geodetic(estimate.positions)
-    given = network.known[node_of]
+    given = network.known[[index[node] for node in estimate.ids]]
     return replace(
         estimate,
         positions=np.where(np.isnan(given) | np.isnan(positions), positions, given),

@@ -105,7 +105,9 @@ def _fit(
     left_out = np.concatenate([~r.present[0] for r in batch.readings.values()])  # no device's fault
     health = residuals._replace(trusts=np.where(left_out, 1, residuals.trusts))
     devices = device_table(network.ids, conversion, found.solution, health)
-    noise, walls = fitted_noise(found.solution), wall_table(found.solution)
+    solved, model, (setting, assessed), _ = found.solution
+    walls = wall_table(solved, model.shared, setting.shared[0], assessed.shared_moment[0])
+    noise = fitted_noise(found.solution)
     if not judges:  # it has set no reading aside, and has taken no delay or offset out
         mended = _as_mended(batch, found)
         found = judged_by(found, batch, method.estimate(mended))

@@ -6,6 +6,9 @@ from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.mds.classical import rough_coordinates
 from locmds.models.kinds import BETWEEN_EDGES
+from locmds.models.noise import SHORTEST_LINK
+from locmds.numerics.sums import sum_by
+from locmds.problem.build import as_ranges
 from locmds.starts.angles import from_edge_angles
 from locmds.starts.classical import map_ranges
 from locmds.starts.edges import Pooling, edge_problem, solve_edges
@@ -58,3 +61,18 @@ def _shake(batch: Batch) -> Array:
     """The same random moves of about a link in every trial."""
     moves = np.random.default_rng(0).standard_normal(batch.unknown.shape) * batch.unknown
     return np.asarray(moves * batch.size[:, :, None])
+
+
+def centroids(batch: Batch, positions: Array) -> Array:
+    """For one trial: each node (n, d) among those that it hears, weighted by 1 / range².
+
+    Walls lengthen ranges and so push a fit outward, but they cannot push this.
+    """
+    ranges = as_ranges(batch).readings["range"]
+    weight = np.nan_to_num(np.maximum(ranges.value[0], SHORTEST_LINK * batch.size[0, 0]) ** -2.0)
+    near, far = np.vstack([ranges.links, ranges.links[:, ::-1]]).T
+    values = np.tile(weight, 2) * np.vstack([positions[far].T, np.ones(len(far))])
+    sums = sum_by(near, values, batch.nodes).T
+    return np.divide(
+        sums[:, :-1], sums[:, -1:], out=positions.copy(), where=batch.unknown & (sums[:, -1:] > 0)
+    )

@@ -49,7 +49,7 @@ class Truth:
         positions[:, batch.is_anchor] = batch.known[:, batch.is_anchor]
         as_scored = aligned(positions, scene.positions, bool(batch.is_anchor.any()))
         misfit = self._yardsticks[key].contradicts(as_scored)
-        status = status_of(batch, placed, misfit, np.zeros_like(placed))
+        status = status_of(batch.is_anchor, placed, misfit, np.zeros_like(placed))
         return replace(found, positions=positions, status=status)
 
     def _choice(self, batch: Batch) -> object:

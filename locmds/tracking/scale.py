@@ -1,0 +1,39 @@
+"""The scale of a run without anchors, in which ranges and odometry can only be compared.
+
+The fit takes the ranges for true. Where the two disagree, the blame goes to the one that is likelier
+to be so far off: wheels by `SCALE_WIDTH`, or ranges by a few of their sigmas over a typical link.
+"""
+
+import numpy as np
+
+from locmds.tracking.fit import Fit, sigmas
+from locmds.tracking.pipeline import Tracks
+from locmds.tracking.verdicts import Judged
+from locmds.tracking.wheels import SCALE_WIDTH
+
+_RADIO_SIGMAS = 3.0  # as for the shared errors
+
+
+def rescaling(fit: Fit) -> tuple[float, float]:
+    """The factor on all lengths, and its variance for the chance that the other is to blame."""
+    run = fit.unknowns.run
+    if run.batch.is_anchor.any() or "range" not in run.batch.readings:
+        return 1.0, 0.0
+    sigma, gap = sigmas(fit)[list(run.batch.readings).index("range")], fit.values.wheels[0, 0]
+    widths = np.array([SCALE_WIDTH, _RADIO_SIGMAS * sigma / run.size])
+    deviance = (gap / widths) ** 2 + 2 * np.log(widths)
+    odds = np.exp(-np.ptp(deviance) / 2)
+    return float(1 / (1 + gap)) if deviance.argmin() else 1.0, float(gap**2 * odds / (1 + odds))
+
+
+def in_scale(tracks: Tracks, found: Judged) -> Judged:
+    factor, variance = rescaling(tracks.fit)
+    if factor == 1 and not variance:
+        return found
+    level = np.arange(found.positions.shape[1]) < 2
+    positions, velocities, other = (
+        each * factor**level for each in (found.positions, found.velocities, found.other)
+    )
+    moves = positions * level
+    covariance = found.covariance + variance * moves[:, :, None] * moves[:, None]
+    return Judged(positions, velocities, covariance, found.status, other)

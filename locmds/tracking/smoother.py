@@ -1,0 +1,153 @@
+"""From a rough path to a settled fit, on knots that suit the motion that it finds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.noise.shared import Shared
+from locmds.noise.walls import crossings
+from locmds.problem.build import state_of
+from locmds.problem.minimise import with_best_offsets
+from locmds.tracking.fit import Fit, Stage, descended, improved
+from locmds.tracking.law import Law
+from locmds.tracking.motion import SPACING, Knots
+from locmds.tracking.run import Run
+from locmds.tracking.sketch import Sketch
+from locmds.tracking.unknowns import Unknowns, Values
+from locmds.tracking.wheels import WIDTHS, Slip
+
+# An offset comes before a skew, which would take its place; unless the sketch assumes late ranges.
+FROM_A_SKETCH = Stage(False, False, False), Stage(True, False, False), *[Stage(skewed=False)] * 3
+FROM_INSIDE = Stage(False, False), Stage(True, False)
+_MOST_ROUNDS, _FIRST_STEPS = 40, 2
+_SETTLED = 0.001  # of a step's chi-square for each degree of freedom: a thirtieth of an sd
+_OF_Q = 0.5  # the weight there of the squared change of ln q
+_MEDIAN_SQUARE = 0.455  # of a Gaussian
+_FIRST_SMOOTHING = (
+    2.0  # readings for each axis, in the first τ. From there q falls more than it rises.
+)
+_RESPACED = 1.5  # the factor by which the spacing of knots may be off
+_LARGEST_BORDER = 2e7  # entries, beyond which devices get no offsets of their own
+_FEWEST_KNOTS = 8  # of a long run, so that a turn has some
+
+
+def first_state(run: Run, sketch: Sketch, statics: Array) -> Array:
+    """Of the run's problem, along a sketch and with the static nodes at these places (s, d)."""
+    places = np.vstack([statics, sketch.at(run.tag[run.statics :], run.time[run.statics :])])
+    places = np.where(run.batch.unknown, places, run.batch.known[0])
+    return with_best_offsets(run.problem, state_of(run.problem, run.batch, places[None]))
+
+
+def begun(run: Run, sketch: Sketch, statics: Array) -> Fit:
+    problem, dim, state = run.problem, run.batch.dim, first_state(run, sketch, statics)
+    squares, laws, spare = problem.costs(state)[0], [], []
+    for span, fitted in zip(problem.layout.spans, run.batch.fitted, strict=True):
+        present = problem.weight[0, span] > 0
+        usual = np.median(squares[span][present]) / _MEDIAN_SQUARE if present.any() else 1.0
+        laws.append(Law.first(max(usual, 1e-4 if fitted else 1.0)))
+        spare.append(1.0 * present)
+    information = _information(run, laws)
+    smoothing = _FIRST_SMOOTHING * dim * run.pace
+    knots = _knots(run, SPACING * smoothing[run.events[1]])
+    path = np.zeros((len(knots.tag), 2, dim))
+    known = run.known[knots.tag]
+    path[:, 0] = np.where(np.isnan(known), sketch.at(*knots), known)
+    heading = np.zeros(len(path))
+    for tag, wheels in run.wheels.items():
+        span = knots.span(tag)
+        heading[span] = wheels.heading_errors(knots.time[span], path[span, 0], run.size)
+    unknowns = Unknowns(run, knots)
+    shared = Shared.of(run.batch, problem.layout, optional=True)
+    if unknowns.n * np.count_nonzero(run.batch.is_anchor) < _LARGEST_BORDER:
+        shared = shared.with_devices(run.batch, problem.layout, "device offsets")
+    if walls := run.batch.walls:
+        crossed = crossings(run.batch, problem, problem.layout.positions(state))[1]
+        shared = shared.with_walls(
+            run.batch, crossed if unknowns.n * walls.count < _LARGEST_BORDER else crossed[:0]
+        )
+    fit = Fit(
+        unknowns,
+        Values(path, heading, state[0], np.zeros((len(run.wheels), len(WIDTHS)))),
+        shared,
+        np.zeros(len(shared.names)),
+        laws,
+        spare,
+        (1 / (information * smoothing**4))[knots.tag, None].repeat(dim, axis=1),
+        {tag: Slip.first(run.size) for tag, wheels in run.wheels.items()},
+        (dim / (information * smoothing))[knots.tag],
+        np.zeros(len(path)),
+        np.zeros((len(path), dim)),
+    )
+    return _recrossed(fit)
+
+
+def _recrossed(fit: Fit) -> Fit:
+    run = fit.unknowns.run
+    if not run.batch.walls:
+        return fit
+    layout = run.problem.layout
+    crossed = crossings(run.batch, run.problem, layout.positions(fit.unknowns.state(fit.values)))
+    return replace(fit, shared=fit.shared.crossing(layout, *crossed))
+
+
+def settled(fit: Fit, stages: Sequence[Stage] = FROM_A_SKETCH, rounds: int = _MOST_ROUNDS) -> Fit:
+    """After these stages, every round fits everything."""
+    fit = descended(fit, _FIRST_STEPS)
+    for done in range(rounds):
+        before = fit.q
+        fit, change = improved(_recrossed(fit), stages[done] if done < len(stages) else Stage())
+        sought = fit.unknowns.columns.path[:, 0] >= 0
+        change += _OF_Q * np.mean(np.log(fit.q / before)[sought]) ** 2
+        spaced = _respaced(fit) if done % 2 == 0 and done else fit
+        if spaced is fit and change < _SETTLED and done > len(stages):
+            break
+        fit = spaced
+    return fit
+
+
+def _information(run: Run, laws: list[Law]) -> Array:
+    """(t,): what a second's readings say of each axis of a tag's position."""
+    layout = run.problem.layout
+    worth = np.array([1 / (law.variance[0] * law.tempering) for law in laws]) * run.usual_weight
+    stiffness = np.where(layout.metric, 1, run.size**-2) * worth[layout.term_of]
+    tag = run.tag[run.row_node] + 1
+    mean = np.bincount(tag, stiffness, len(run.tags) + 1) / np.bincount(
+        tag, minlength=len(run.tags) + 1
+    ).clip(1)
+    return np.asarray(np.where(mean > 0, mean, stiffness.mean())[1:] / (run.pace * run.batch.dim))
+
+
+def _knots(run: Run, spacing: Array) -> Knots:
+    group, tag, time = run.events
+    return Knots.spaced(
+        run.group,
+        group,
+        time,
+        np.minimum(spacing, np.maximum(run.duration / _FEWEST_KNOTS, run.pace[tag])),
+    )
+
+
+def _respaced(fit: Fit) -> Fit:
+    """On other knots, if these are too few or far too many."""
+    old, values, run = fit.unknowns.knots, fit.values, fit.unknowns.run
+    _, tag, time = run.events
+    q = np.where(np.isnan(run.known)[old.tag], fit.q, 0).max(axis=1)
+    spacing = SPACING * (q * _information(run, fit.laws)[old.tag]) ** -0.25
+    knots = _knots(run, spacing[old.at(tag, time).first])
+    cubics = old.at(*knots)
+    # A few knots more, where a tag turns, matter as much as many more along the whole path.
+    crowded = np.bincount(cubics.first).max() > 2 * _RESPACED
+    if not crowded and 1 / _RESPACED**2 < len(knots.tag) / len(old.tag) < _RESPACED:
+        return fit
+    path = np.stack([cubics.positions(values.path), cubics.velocities(values.path)], axis=1)
+    share = cubics.position[:, 2]
+    heading = values.heading[cubics.first] * (1 - share) + values.heading[cubics.first + 1] * share
+    return replace(
+        fit,
+        unknowns=Unknowns(run, knots),
+        values=values._replace(path=path, heading=heading),
+        **{name: getattr(fit, name)[cubics.first] for name in ("q", "variance", "springs")},
+        last_step=0 * path[:, 0],
+    )

@@ -1,0 +1,212 @@
+"""A first path that needs no guess: each sweep of a tag's links is solved as if it stood still."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array, kernel
+from locmds.core.batch import Batch
+from locmds.inference.sample import among, merged
+from locmds.models.odds import AS_GOOD
+from locmds.problem.build import likelihood
+from locmds.problem.spread import spare_rows, spread
+from locmds.search.loop import search
+from locmds.search.nodes import move_nodes
+from locmds.search.restarts import first_minimum
+from locmds.starts.simple import centroids
+from locmds.tracking.run import Run
+from locmds.tracking.sketch import Sketch
+
+_PATIENCE = 4  # times the readings that a fix needs: then a sweep ends with the links that it has
+_LOOSE = 1e4  # the dilution of a snapshot that its readings do not pin down
+_FIRST_STRIDE, _FEW = 8, 200  # of more sweeps than this, at first only every so many are solved
+_STEP = 0.15  # of a typical link: between snapshots further apart, those skipped are solved too
+_PLAUSIBLE = 3 * AS_GOOD  # for a rival, whose excess is by a rough sigma
+_JUMP = 3.0  # the weight of a step's ln(1 + square), in the choice between rivals
+
+
+class Sweeps(NamedTuple):
+    """A batch with the static nodes, and then a node for each tag in each sweep."""
+
+    batch: Batch
+    statics: int
+    sweep: Array  # of each of those nodes, numbered in the order of group and time
+    tag: Array
+    time: Array
+
+    @classmethod
+    def of(cls, run: Run) -> "Sweeps":
+        layout, first = run.problem.layout, run.statics
+        link, worth = np.empty(len(layout.links), np.int64), np.ones(len(layout.links))
+        for span, (order, numbers) in zip(layout.spans, run.series, strict=True):
+            link[span.start + order] = span.start + numbers
+        worth[layout.free_offsets[layout.offset]] = 0.5  # a clock or a heading takes its share
+        rows = np.flatnonzero((run.row_node >= first) & (run.problem.weight[0] > 0))
+        nodes = run.row_node[rows]
+        order = np.lexsort((nodes, run.group[run.tag[nodes]]))
+        rows, nodes = rows[order], nodes[order]
+        needed = np.bincount(run.group, np.isnan(run.known).sum(axis=1) + 1)
+        longest = _PATIENCE**2 * (run.batch.dim + 1) * run.pace[run.tag[nodes]]
+        group, time = run.group[run.tag[nodes]], run.time[nodes]
+        opens = _openings(group, time, link[rows], worth[rows], needed, longest)
+        starts = (group + 1j * time)[opens]
+        tag, time = run.tag[first:], run.time[first:]
+        sweep = (starts.searchsorted(run.group[tag] + 1j * time, "right") - 1).clip(0)
+        _, some, number = np.unique(
+            sweep * len(run.tags) + tag, return_index=True, return_inverse=True
+        )
+        batch = merged(
+            run.batch,
+            np.append(np.arange(first), first + number),
+            np.append(np.arange(first), first + some),
+        )
+        return cls(
+            batch, first, sweep[some], tag[some], np.bincount(number, time) / np.bincount(number)
+        )
+
+    def take(self, chosen: Array) -> "Sweeps":
+        """Those of the nodes that a mask has."""
+        nodes = np.flatnonzero(np.append(np.ones(self.statics, bool), chosen))
+        return Sweeps(among(self.batch, nodes), self.statics, *(each[chosen] for each in self[2:]))
+
+    def sample(self, most: int) -> "Sweeps":
+        """About so many nodes, spread over the run."""
+        return self.take(self.sweep % -(-len(self.sweep) // most) == 0)
+
+    def inside(self, sketch: Sketch) -> Sketch:
+        """Each tag at the centroid of what it hears, with the other tags along this sketch."""
+        places = np.vstack([self.batch.known[0, : self.statics], sketch.at(self.tag, self.time)])
+        order = np.argsort(self.tag, kind="stable")
+        places = centroids(self.batch, np.nan_to_num(places))[self.statics :]
+        return Sketch(self.tag[order], self.time[order], places[order])
+
+
+class Snapshots(NamedTuple):
+    """In the order of tag and time."""
+
+    tag: Array
+    time: Array
+    places: Array  # (e, 2, d): the best one, and a rival or the same again; NaN if there is none
+    excess: Array  # (e,) of the rival
+
+    @classmethod
+    def of(cls, sweeps: Sweeps) -> "Snapshots":
+        count, size = len(sweeps.tag), sweeps.batch.size[0, 0]
+        places, excess = np.empty((count, 2, sweeps.batch.dim)), np.empty(count)
+        order = np.argsort(sweeps.tag, kind="stable")
+        ends = sweeps.sweep[
+            order[
+                np.diff(sweeps.tag[order], prepend=-1, append=-1).nonzero()[0] % count - [[0], [1]]
+            ]
+        ]
+        done = (sweeps.sweep % _FIRST_STRIDE == 0) | np.isin(sweeps.sweep, ends) | (count < _FEW)
+        places[done], excess[done] = _solved(sweeps.take(done))
+        steps = np.linalg.norm(np.diff(places[order[done[order]]], axis=0), axis=2)
+        far = np.append(~(steps.min(axis=1) < _STEP * size), False)[done[order].cumsum() - 1]
+        if (more := np.isin(sweeps.sweep, sweeps.sweep[order[far]]) & ~done).any():
+            places[more], excess[more] = _solved(sweeps.take(more))
+        kept = order[(done | more)[order]]
+        return cls(sweeps.tag[kept], sweeps.time[kept], places[kept], excess[kept])
+
+    @property
+    def placed(self) -> Array:
+        return np.asarray(np.isfinite(self.places[:, 0, 0]))
+
+    @property
+    def alone(self) -> Array:
+        """Those that have a place and no rival."""
+        return np.asarray(self.placed & (self.excess > _PLAUSIBLE))
+
+    def sketches(self) -> tuple[Sketch, Sketch | None]:
+        """The smoothest way through the snapshots and their rivals, and the way through the rest."""
+        tag, time, places, excess = (each[self.placed] for each in self)
+        if not len(tag):
+            return Sketch(tag, time, places[:, 0]), None
+        squares = ((places[1:, :, None] - places[:-1, None]) ** 2).sum(axis=3)
+        usual = np.median(squares.min(axis=(1, 2))) if len(squares) else 1.0
+        jumps = _JUMP * np.log1p(squares / (usual + 1e-30)) * (np.diff(tag) == 0)[:, None, None]
+        choice, rows = _viterbi(np.minimum(excess, _PLAUSIBLE), jumps), np.arange(len(tag))
+        best = Sketch(tag, time, places[rows, choice]).without_spikes()
+        other = np.where(excess < _PLAUSIBLE, 1 - choice, choice)
+        rival = Sketch(tag, time, places[rows, other]).without_spikes()
+        return best, rival if ((other != choice)[1:] & (other != choice)[:-1]).any() or (
+            other != choice
+        ).all() else None
+
+    def blind_time(self, tag: Array, time: Array) -> Array:
+        """Where readings place no snapshot: 1 / (1 / a + 1 / b), for the seconds a and b to the
+        nearest that they do place. Elsewhere zero."""
+        keys, wanted = self.tag + 1j * self.time, tag + 1j * time
+        blind = np.zeros(len(tag))
+        if self.placed.all():
+            return blind
+        inverse, placed = np.zeros(len(tag)), np.concatenate([[-1], keys[self.placed], [-1]])
+        after = keys[self.placed].searchsorted(wanted)
+        for near in (placed[after], placed[after + 1]):
+            inverse += (near.real == tag) / (np.abs(near.imag - time) + 1e-30)
+        lost = np.append(0, np.cumsum(~self.placed))[
+            np.append(np.flatnonzero(self.placed), len(keys))
+        ]
+        missing = np.diff(lost, prepend=0)[after] > 1
+        return np.where(missing | (inverse == 0), 1 / (inverse + 1e-30), blind)
+
+
+def _solved(sweeps: Sweeps) -> tuple[Array, Array]:
+    batch, first = sweeps.batch, sweeps.statics
+    if not batch.readings:
+        return np.full((batch.nodes - first, 2, batch.dim), np.nan), np.zeros(batch.nodes - first)
+    problem = likelihood(batch)
+    found = first_minimum(batch, problem, restarts=False)
+    spare = spare_rows(problem)[0]
+    if (spare > 0).any():  # the tag's motion within a sweep adds to any stated noise
+        level = np.median((found.cost[0] / spare.clip(1))[spare > 0])
+        level = max(level, 1e-2 if batch.fitted.all() else 1.0)
+        problem, found = (
+            replace(problem, weight=problem.weight / level),
+            found._replace(cost=found.cost / level),
+        )
+    found, rivals = search(batch, problem, found, [move_nodes])
+    best, excess = problem.layout.positions(found.state)[0], rivals.excess[0]
+    places = np.stack([best, np.where(np.isfinite(excess)[:, None], rivals.position[0], best)], 1)
+    unheard = problem.layout.count_at_nodes(problem.weight > 0)[0] == 0
+    places[unheard | ~(spread(problem, found.state).dilution[0] < _LOOSE)] = np.nan
+    return places[first:], excess[first:]
+
+
+@kernel
+def _openings(
+    group: Array, time: Array, link: Array, worth: Array, needed: Array, longest: Array
+) -> Array:
+    """The rows that begin a sweep: where a link comes again once enough have been heard."""
+    opens, heard_in = np.zeros(len(group), np.bool_), np.full(link.max() + 1, -1)
+    first, links, rows = 0, 0.0, 0.0
+    for row in range(len(group)):
+        enough = links >= needed[group[row]] or rows >= _PATIENCE * needed[group[row]]
+        over = (enough and heard_in[link[row]] == first) or time[row] - time[first] > longest[row]
+        if row == 0 or group[row] != group[row - 1] or (over and time[row] > time[first]):
+            first, links, rows = row, 0.0, 0.0
+            opens[row] = True
+        links += worth[row] * (heard_in[link[row]] != first)
+        heard_in[link[row]], rows = first, rows + worth[row]
+    return opens
+
+
+@kernel
+def _viterbi(excess: Array, jumps: Array) -> Array:
+    """The choice (e,) of 0 or 1 with the least sum of `excess` at each 1, and of jumps (e - 1, to,
+    from)."""
+    came_from, choice = np.zeros((len(excess), 2), np.int64), np.zeros(len(excess), np.int64)
+    first, second = 0.0, excess[0]
+    for e in range(1, len(excess)):
+        jump = jumps[e - 1]
+        came_from[e, 0] = second + jump[0, 1] < first + jump[0, 0]
+        came_from[e, 1] = second + jump[1, 1] < first + jump[1, 0]
+        first, second = (
+            min(first + jump[0, 0], second + jump[0, 1]),
+            min(first + jump[1, 0], second + jump[1, 1]) + excess[e],
+        )
+    choice[-1] = second < first
+    for e in range(len(excess) - 1, 0, -1):
+        choice[e - 1] = came_from[e, choice[e]]
+    return choice

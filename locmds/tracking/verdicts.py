@@ -1,0 +1,152 @@
+"""Where each tag is at any time, and each static node, with a covariance and a status."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from locmds.arrays import Array
+from locmds.core.estimate import Status
+from locmds.inference.verdicts import status_of
+from locmds.models.odds import AS_GOOD
+from locmds.noise.model import SET_ASIDE
+from locmds.tracking.pipeline import Tracks
+from locmds.tracking.posterior import Posterior
+from locmds.tracking.sketch import Sketch
+from locmds.tracking.survey import beacons_from
+
+_SECOND_POSITION = 4.0  # a squared Mahalanobis distance; a nearer course only widens the covariance
+_LOST = 100.0  # typical links, for an sd: only a ridge holds such a position
+_NEARBY, _MOST_ASIDE = (
+    8,
+    0.6,
+)  # readings on either side, and the share of them that may be set aside
+
+
+class Judged(NamedTuple):
+    positions: Array
+    velocities: Array
+    covariance: Array
+    status: Array  # codes
+    other: Array
+
+
+def judge_statics(tracks: Tracks, posterior: Posterior) -> Judged:
+    fit, run = tracks.fit, tracks.fit.unknowns.run
+    state, anchor = fit.unknowns.state(fit.values), run.batch.is_anchor[: run.statics]
+    positions, covariance = (
+        run.problem.layout.positions(state)[0, : run.statics],
+        posterior.of_statics(),
+    )
+    other = np.full(positions.shape, np.nan)
+    if len(nodes := np.flatnonzero(run.heard & ~anchor)):
+        target = run.problem.target.copy()  # such that its misses are those of the fit
+        target[0, :, 0] += (
+            tracks.health.misses - run.problem.residuals(state)[0]
+        ) * ~run.problem.layout.angular
+        problem = replace(
+            run.problem, target=target, weight=tracks.health.weight[None] / fit.persistence
+        )
+        _, second, excess = beacons_from(problem, state, nodes)
+        other[nodes] = np.where((excess < AS_GOOD)[:, None], second, np.nan)
+    if tracks.sample:
+        found = tracks.sample.found
+        doubted = (found.status[0, : run.statics] == Status.AMBIGUOUS.code) & np.isnan(other[:, 0])
+        other[doubted & _hangs_on_a_choice(tracks)] = found.other[0, : run.statics][
+            doubted & _hangs_on_a_choice(tracks)
+        ]
+    placed = anchor | (run.heard & (np.einsum("naa->n", covariance) < run.size**2))
+    return _judged(
+        tracks,
+        anchor,
+        placed,
+        ~placed,
+        Judged(positions, positions * np.nan, covariance, anchor, other),
+    )
+
+
+def judge_paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
+    fit, run = tracks.fit, tracks.fit.unknowns.run
+    cubics, free = fit.unknowns.knots.at(tag, time), np.isnan(run.known)[tag]
+    positions, covariance = cubics.positions(fit.values.path), posterior.of_paths(cubics)
+    placed = np.einsum("naa->n", covariance) < (_LOST * run.size) ** 2
+    # A tag may do in a gap what it did at any other time, and may cross the site in the run's time.
+    knots = fit.unknowns.knots
+    usual = (
+        np.column_stack([np.bincount(knots.tag, q) for q in fit.q.T])
+        / np.bincount(knots.tag)[:, None]
+    )
+    q = (
+        np.maximum(fit.q[cubics.first], np.maximum(usual, run.size**2 / run.duration**3)[tag])
+        * free
+    )
+    unseen = q * cubics.variance[:, None]
+    # Too few links hold a tag to a curve, along which the linear model does not see it slide.
+    blind = np.where(np.isin(tag, list(run.wheels)), 0, tracks.snapshots.blind_time(tag, time))
+    sliding = q * blind[:, None] ** 3 / 3
+    placed &= sliding.max(axis=1) < run.size**2
+    np.einsum("naa->na", covariance)[:] += np.maximum(unseen, sliding)
+    if run.batch.bounds:
+        positions += run.batch.bounds.way_back(positions) * free
+    other = np.full(positions.shape, np.nan)
+    if tracks.second:
+        tied = tracks.second.as_good[cubics.first] | tracks.second.as_good[cubics.first + 1]
+        other[tied] = cubics.positions(tracks.second.path)[tied]
+    if tracks.sample and _hangs_on_a_choice(tracks):
+        other = np.where(np.isnan(other), positions + _gaps_of_the_sample(tracks, tag, time), other)
+    found = Judged(positions, cubics.velocities(fit.values.path), covariance, placed, other)
+    return _judged(
+        tracks, np.zeros(len(tag), bool), placed, _contradicted(tracks)[cubics.first], found
+    )
+
+
+def _judged(
+    tracks: Tracks, anchor: Array, placed: Array, inconsistent: Array, found: Judged
+) -> Judged:
+    positions, velocities, covariance, _, other = found
+    ambiguous, rows = (
+        np.zeros(len(positions), bool),
+        np.flatnonzero(placed & np.isfinite(other[:, 0])),
+    )
+    gaps, own = (other - positions)[rows], covariance[rows]
+    own += (1e-9 * np.einsum("naa->n", own) + 1e-300)[:, None, None] * np.eye(own.shape[1])
+    ambiguous[rows] = (
+        np.vecdot(gaps, np.linalg.solve(own, gaps[:, :, None])[:, :, 0]) > _SECOND_POSITION
+    )
+    covariance[rows] += (gaps[:, :, None] * gaps[:, None] / 2) * ~ambiguous[rows, None, None]
+    inconsistent = inconsistent | bool(tracks.mistakes)
+    other[~ambiguous | inconsistent] = np.nan
+    positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
+    return found._replace(status=status_of(anchor, placed, inconsistent, ambiguous))
+
+
+def _contradicted(tracks: Tracks) -> Array:
+    """(k,): the intervals around which most readings are set aside."""
+    unknowns, present = tracks.fit.unknowns, tracks.health.weight > 0
+    aside, counts = (
+        np.append(
+            0, np.bincount(unknowns.knot_of_row + 1, each, len(unknowns.knots.tag) + 1)[1:].cumsum()
+        )
+        for each in (present & (tracks.health.trusts < SET_ASIDE), present)
+    )
+    low = (counts.searchsorted(counts[:-1] - _NEARBY, "right") - 1).clip(0)
+    high = counts.searchsorted(counts[1:] + _NEARBY).clip(max=len(counts) - 1)
+    return np.asarray(aside[high] - aside[low] > _MOST_ASIDE * (counts[high] - counts[low]))
+
+
+def _hangs_on_a_choice(tracks: Tracks) -> bool:
+    """Whether the sample's second positions come from a choice that no path can settle: of which
+    anchor is wrong, or of a mirror image of beacons and tags together."""
+    assert tracks.sample
+    found, first = tracks.sample.found, tracks.sample.sweeps.statics
+    mirrored = np.mean(found.status[0, first:] == Status.AMBIGUOUS.code) > 0.5
+    beacons = (found.status[0, :first] == Status.AMBIGUOUS.code).any()
+    return bool((mirrored and beacons) or not all(fault.mended for fault in tracks.faults))
+
+
+def _gaps_of_the_sample(tracks: Tracks, tag: Array, time: Array) -> Array:
+    assert tracks.sample
+    sweeps, found = tracks.sample
+    gaps = np.nan_to_num(found.other - found.positions)[0, sweeps.statics :]
+    order = np.argsort(sweeps.tag, kind="stable")
+    return Sketch(sweeps.tag[order], sweeps.time[order], gaps[order]).at(tag, time)
