@@ -90,13 +90,10 @@ class TrackView:
 
     def still(self) -> NetworkView:
         """The anchors and static nodes, with the truth of the latter."""
-        nodes, rows, true = self.nodes, np.flatnonzero(self.is_still), {}
+        nodes, rows, true = self.nodes, np.flatnonzero(self.is_still).tolist(), {}
         if self.comparison:
-            found = self.comparison.found
-            true = {
-                found.ids[k]: self.comparison.true[k, :2]
-                for k in np.isnan(found.times).nonzero()[0]
-            }
+            found, places = self.comparison.found, self.comparison.true[:, :2]
+            true = {found.ids[k]: places[k] for k in np.flatnonzero(np.isnan(found.times)).tolist()}
         ids = [nodes.ids[k] for k in rows]
         truth = np.reshape([true.get(node, (np.nan, np.nan)) for node in ids], (-1, 2))
         columns = nodes.positions, nodes.covariance, nodes.status, nodes.other

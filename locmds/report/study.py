@@ -97,14 +97,15 @@ def _rmse(sweep: Sweep) -> Html:
     panels = sweep.panels()
     values = np.concatenate([sweep.summary[name] for name in ("rmse", "crlb_own")])
     y = _axis("RMSE (m)", values)
-    if len(values := values[np.isfinite(values)]) and np.ptp(values) > 0:  # one for all panels
+    if len(panels) > 1 and len(values := values[np.isfinite(values)]) and np.ptp(values) > 0:
         values = np.log10(values) if spans_decades(values) else values
-        y["range"] = (values.min() + np.ptp(values) * np.array([-0.08, 1.08])).tolist()
+        y["range"] = (values.min() + np.ptp(values) * np.array([-0.1, 1.1])).tolist()  # for all
     drawn = []
     for k, panel in enumerate(panels[:MOST_PANELS]):
         x = _axis(sweep.x_title, panel.x)
         if panel.ticks:
             x |= {"tickvals": list(range(len(panel.ticks))), "ticktext": [*map(plain, panel.ticks)]}
+            x["range"] = [-0.5, len(panel.ticks) - 0.5]
         figure = charts.figure(list(_curves(sweep, panel)), x, y, showlegend=True)
         drawn.append((panel.title, page.chart(f"rmse-{k}", figure, "curves")))
     some = f"These are the first {MOST_PANELS} of {len(panels)} panels."

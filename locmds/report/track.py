@@ -16,8 +16,9 @@ from locmds.report.page import Html
 from locmds.report.site import Solved, counted
 
 _MOST_TAGS, _MOST_NAMED = 100, 12
-_MOST_STEPS, _MOST_STEPS_OF_ALL_TAGS = 200, 4000  # of the slider
+_MOST_STOPS, _MOST_STOPS_OF_ALL_TAGS = 300, 4000  # of the slider
 _TRAIL_STEPS, _TRAIL_POINTS = 6, 16
+_SLACK = 1e-3  # seconds, so that rounding puts no stop just before its row
 _PLAY = 80  # milliseconds a step
 _TRUTH = "#b8b8b8"
 
@@ -66,7 +67,7 @@ def map_section(title: str, view: TrackView, describe: maps.Describe, remark: st
     drawn = 0
     for tag, most in shown:
         rows = tag.thinned(most)
-        name, drawn = str(tag.id) * (len(shown) <= _MOST_NAMED), drawn + np.count_nonzero(rows >= 0)
+        name, drawn = str(tag.id) * (len(shown) <= _MOST_NAMED), drawn + int(np.sum(rows >= 0))
         texts = describe(rows)  # that of a break is never seen
         traces.append(line(tag.take(at, rows).T, name, tag.colour, 1.4, hovertext=texts))
     doubtful = ~view.is_still & (nodes.status != Status.UNIQUE.code)
@@ -89,13 +90,12 @@ def map_section(title: str, view: TrackView, describe: maps.Describe, remark: st
 
 def _add_replay(figure: Spec, view: TrackView, tags: list[Tag], describe: maps.Describe) -> None:
     """Plotly's own slider steps through frames, each of which replaces the last few traces."""
-    steps = min(_MOST_STEPS, _MOST_STEPS_OF_ALL_TAGS // len(tags))
-    times = np.unique(np.concatenate([tag.times for tag in tags]))
-    if len(times) > steps:
-        times = np.linspace(times[0], times[-1], steps)
-    step = (times[-1] - times[0]) / max(len(times) - 1, 1)
+    times = _stops(tags)
+    step = np.diff(times).max(initial=_SLACK)
     trail = np.linspace(-_TRAIL_STEPS * step, 0, _TRAIL_POINTS)
-    rows = np.stack([tag.rows_at(times[:, None] + trail, step) for tag in tags], axis=1)
+    rows = np.stack(
+        [tag.rows_at(times[:, None] + trail + _SLACK, 2 * step) for tag in tags], axis=1
+    )
     texts = np.reshape(np.array(describe(rows[..., -1].ravel()), object), rows.shape[:2])
     moments = [_moment(view, tags, *each) for each in zip(rows, texts, strict=True)]
     changed = list(range(len(figure["data"]), len(figure["data"]) + len(moments[0])))
@@ -103,8 +103,19 @@ def _add_replay(figure: Spec, view: TrackView, tags: list[Tag], describe: maps.D
     figure["frames"] = [
         {"name": str(k), "data": traces, "traces": changed} for k, traces in enumerate(moments)
     ]
-    digits = int(np.clip(np.ceil(-np.log10(step or 1)), 0, 6))
-    figure["layout"] |= _controls([f"{time:.{digits}f}" for time in times])
+    figure["layout"] |= _controls([f"{time:.12g}" for time in times])
+
+
+def _stops(tags: list[Tag]) -> Array:
+    """The slider's times: round ones, from the first row to the last."""
+    first, last = min(tag.times[0] for tag in tags), max(tag.times[-1] for tag in tags)
+    usual = np.median(np.concatenate([np.diff(tag.times, prepend=0) for tag in tags]))
+    most = min(_MOST_STOPS, _MOST_STOPS_OF_ALL_TAGS // len(tags))
+    least = max((last - first) / most, 0.99 * usual, _SLACK)
+    round_steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
+    step = round_steps[round_steps >= least][0]
+    between = step * np.arange(np.ceil(first / step), last / step)
+    return np.unique(np.hstack([first, between, last]).round(3))
 
 
 def _moment(view: TrackView, tags: list[Tag], rows: Array, texts: Array) -> list[Spec]:
