@@ -6,7 +6,7 @@ LIMITS = {
     "nodes": 5_000_000,
     "readings": 50_000_000,
     "rows of trials": 200_000_000,
-    "rows at a rate": 10_000_000,
+    "rows at a rate": 5_000_000,
     "faces": 10_000_000,
     "wall segments": 100_000,
     "devices to calibrate": 2_000,

@@ -75,20 +75,11 @@ _OPTIONS = [
     click.option("--z-max", type=Finite(), help="No node is higher."),
     click.option("--inside", help="A WKT polygon that holds every node."),
     click.option("--walls", type=INPUT, help="The floor plan: GeoJSON, WKT or DXF."),
-    click.option("--link-radius", type=POSITIVE, help="Nodes nearer than this always have a link."),
-    click.option(
-        "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
-    ),
-    click.option(
-        "--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS."
-    ),
-    click.option("--cell-size", type=POSITIVE, help="Of a surface that is a plain .npy array."),
     click.option(
         "--range-path",
         type=click.Choice(["straight", "geodesic"]),
         help="On a surface, or on the Earth.",
     ),
-    click.option("--height-sigma", type=Finite(min=0), help="The error of the surface's heights."),
 ]
 
 
