@@ -99,7 +99,8 @@ def test_bound_is_labelled_when_the_noise_has_none():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("scenarios/*.yaml")), ids=lambda path: path.stem)
-def test_shipped_scenario_runs(path):
+def test_shipped_scenario_runs(path, monkeypatch):
+    monkeypatch.chdir(path.parent)  # where its floor plan is
     summary = locmds.run(yaml.safe_load(path.read_text("utf-8")) | {"trials": 4}).summary
     assert not summary["failed"].any()
     assert np.isfinite(summary["rmse"]).all()

@@ -67,6 +67,16 @@ def test_a_round_with_no_fix_of_its_own_has_a_bound():
     assert (smoothed > bounds(HALL)[1]).all()
 
 
+def test_a_study_sets_each_method_beside_its_own_bound():
+    study = locmds.run(HALL | {"trials": 8}, per_node=True)
+    summary, (single, causal, smoothed) = study.summary, study.summary["crlb"]
+    assert summary["solver"].tolist() == ["ml", "filter", "smoother"]
+    assert not summary["failed"].any() and single > causal > smoothed
+    assert summary["rmse"][[0, 2]] == pytest.approx([single, smoothed], rel=0.1)
+    assert study.node_errors["time"][:4].tolist() == [0, 0, 0.2, 0.2]
+    assert locmds.plot_trial(study).axes[0].get_title().startswith("smoother")
+
+
 def test_a_walk_has_its_speed_and_persistence():
     motion = {"duration": 1000, "rate": 2, "speed": 0.05, "persistence": 10}
     velocity = 2 * np.diff(paths(HALL | {"region": {"box": [1e4, 1e4]}, "motion": motion}), axis=0)
