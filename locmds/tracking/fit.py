@@ -16,7 +16,9 @@ from locmds.tracking.wheels import Slip
 
 # Errors that last also come back when a tag does, which no correlation shows, and then pass for
 # a scale or offsets. If all of the noise lasts, each of those needs so much more chi-square.
-_DOUBT = 2 * AS_GOOD
+DOUBT = 2 * AS_GOOD
+_ANY_COST = 1e9  # with stated sigmas only its changes count, and no hypothesis may gain it all
+_RIDGE = 1e-9  # of the information: a common offset is also the sum of the devices' own
 _LEAST_SPARE = 0.05  # of a reading: a fit that follows it so closely says nothing of its error
 _WALL = 100.0  # times a knot's own information: it gives way to a limit by a small part of an sd
 _FINEST = 1e-12  # of a usual variance: exact readings have no noise to fit
@@ -38,6 +40,11 @@ class Fit:
     springs: Array  # (knots,) that damp their steps
     last_step: Array  # (knots, d)
     persistence: float = 1.0  # how much less the readings say of a shared error than it seems
+
+    @property
+    def used(self) -> Array:
+        """By term: the degrees of freedom that the unknowns take from its readings."""
+        return np.array([np.sum(1 - spare, where=spare > 0) for spare in self.spare])
 
     @property
     def stretch(self) -> Array:
@@ -176,31 +183,45 @@ def solved(fit: Fit, system: System, damped: bool) -> Solved:
 
 
 def shared_errors(fit: Fit, found: Solved, doubt: float) -> tuple[Array, Array]:
-    """Those that the evidence supports, and their second moment about that.
-
-    A larger scale would let a smaller and so smoother path fit the readings, which is no evidence
-    for it. The determinant of the paths' information undoes that gain, with 2 ln(1 + scale) for
-    each degree of freedom that they use; or while q is too large, for each unit of their cost.
-    """
-    shared, pull, system = fit.shared, found.pull.copy(), found.system
-    step = found.step(np.zeros((len(pull), 1)))
-    cost = sum(
-        rows.weight @ (rows.misses - rows.times(step)[:, 0]) ** 2
-        for rows in (system.motion, *system.odometry)
-    )
-    used = (
-        np.array([np.sum(1 - spare, where=spare > 0) for spare in fit.spare])
-        - fit.unknowns.run.offsets
-    )
-    used = used.clip(1e-300) * min(cost / used.clip(1e-300).sum(), 1)
-    pull -= shared.scales * (used / fit.stretch)[shared.term]
+    """Those that the evidence supports, and their second moment about that."""
+    information, pull = _from_the_readings(found, found.pull - _pull_to_shrink(fit, found))
     freedom = np.array([sum(spare.sum() for spare in fit.spare)])
-    evidence = (each[None] / fit.persistence for each in (found.information, pull))
-    summary = Summary(*evidence, freedom * 0 + 1 / _FINEST**0.5, freedom)
-    shared = shared.doubted(doubt * max(law.correlation for law in fit.laws))
-    hypotheses = shared.weigh(summary, fit.errors[None], sigmas(fit)[None], None)
-    values, _, moment, _ = hypotheses.averaged()
+    summary = Summary(
+        information[None] / fit.persistence,
+        pull[None] / fit.persistence,
+        0 * freedom + _ANY_COST,
+        freedom,
+    )
+    shared = fit.shared.doubted(doubt * max(law.correlation for law in fit.laws))
+    values, _, moment, _ = shared.weigh(
+        summary, fit.errors[None], sigmas(fit)[None], None
+    ).averaged()
     return values[0], moment[0]
+
+
+def _pull_to_shrink(fit: Fit, found: Solved) -> Array:
+    """A larger scale lets a smaller and so smoother path fit the readings, which is no evidence for
+    it. The determinant of the paths' information undoes that gain, with 2 ln(1 + scale) for each
+    degree of freedom that they use; or while q is too large, for each unit of their cost."""
+    step, cost = found.step(np.zeros((len(found.pull), 1))), 0.0
+    for rows in (found.system.motion, *found.system.odometry):
+        cost += rows.weight @ (rows.misses - rows.times(step)[:, 0]) ** 2
+    used = np.maximum(fit.used - fit.unknowns.run.offsets, 1e-300)
+    used *= min(cost / used.sum(), 1)
+    return np.asarray(fit.shared.scales * (used / fit.stretch)[fit.shared.term])
+
+
+def _from_the_readings(found: Solved, pull: Array) -> tuple[Array, Array]:
+    """The information I and a pull, without what only the motion term tells: that a path is smoother
+    with some offset does not show that the radio has it. The readings' part R gives R I⁻¹ R."""
+    count, motion = len(pull), found.system.motion
+    bent = motion.times(found.step(np.zeros((count, 1))) - found.step(np.eye(count)))
+    seen = found.information - bent.T @ (motion.weight[:, None] * bent)
+    scale = np.sqrt(np.abs(found.information.diagonal())) + 1e-150
+    inverse = np.linalg.inv(found.information / scale / scale[:, None] + _RIDGE * np.eye(count))
+    inverse /= scale * scale[:, None]
+    information = seen @ inverse @ seen
+    return information, information @ inverse @ pull
 
 
 def sigmas(fit: Fit) -> Array:
@@ -246,7 +267,7 @@ def improved(fit: Fit, stage: Stage) -> tuple[Fit, float]:
     diagonal = np.append(inverse[:, inverse.shape[1] // 2], 0)
     fit = replace(fit, spare=spare, variance=diagonal[unknowns.columns.path[:, 0]].sum(axis=1))
     # The second step frees the common errors, so that the lack of one does not pass for persistence.
-    change = (shared_errors(fit, found, _DOUBT)[0] - fit.errors) * (
+    change = (shared_errors(fit, found, DOUBT)[0] - fit.errors) * (
         fit.shared.required | stage.shared
     )
     steps = found.step(np.column_stack([change, _freed(fit, found)]))
@@ -274,9 +295,8 @@ def improved(fit: Fit, stage: Stage) -> tuple[Fit, float]:
         for (tag, own), rows in zip(unknowns.steps.items(), system.odometry, strict=True)
     }
     fit = replace(fit, laws=laws, q=q, slip=slip, persistence=persistence)
-    used = sum(np.sum(1 - each, where=each > 0) for each in spare)
     gain = found.factor.squared_length(steps[:, 0])
-    return stepped(fit, steps[:, 0]), gain / (used + 1)
+    return stepped(fit, steps[:, 0]), gain / (fit.used.sum() + 1)
 
 
 def _freed(fit: Fit, found: Solved) -> Array:

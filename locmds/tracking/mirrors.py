@@ -57,7 +57,11 @@ def _costs(fit: Fit) -> Array:
     for term, (rows, span) in enumerate(
         zip(system.readings, run.problem.layout.spans, strict=True)
     ):
-        own = fit.laws[term].costs(residuals(fit, term, rows.misses)) * fit.spare[term]
+        own = (
+            fit.laws[term].costs(residuals(fit, term, rows.misses))
+            * fit.spare[term]
+            / fit.laws[term].tempering
+        )
         costs += np.bincount(unknowns.knot_of_row[span] + 1, own, count + 1)[1:]
     for (tag, steps), rows in zip(unknowns.steps.items(), system.odometry, strict=True):
         costs[knots.span(tag).start + steps.first] += steps.costs(rows, fit.slip[tag])

@@ -59,7 +59,7 @@ def follow(run: Run) -> Tracks:
         return tracks
     _progress("checking the anchors")
     sample = sample or Sample.of(sweeps, _TO_CHECK)
-    mistakes, mistaken = likely_mistakes(sample.found)
+    mistakes, mistaken = likely_mistakes(sample.sweeps.batch, sample.found)
     if mistaken:
         return tracks._replace(mistakes=mistakes)
     causes = {fault.cause for fault in sample.found.faults if fault.mended}

@@ -13,7 +13,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.noise.variance import widening
 from locmds.numerics.banded import Rows, quadratic_forms
-from locmds.tracking.fit import Fit, Solved, linearised, shared_errors, solved
+from locmds.tracking.fit import DOUBT, Fit, Solved, linearised, shared_errors, solved
 from locmds.tracking.motion import Cubics
 
 _PROBES = 16  # lasting errors, which the links take in turn
@@ -25,7 +25,7 @@ class Posterior:
     def __init__(self, fit: Fit) -> None:
         self.fit, found = fit, solved(fit, linearised(fit), damped=False)
         self.system, self.inverse = found.system, found.factor.inverse()
-        likely, moment = shared_errors(fit, found, doubt=0.0)  # what is doubted may still be there
+        likely, moment = shared_errors(fit, found, DOUBT / 2)  # what is doubted may still be there
         self.moment = moment + np.outer(likely - fit.errors, likely - fit.errors)
         shared, own = _root(self.moment), _root(found.own_inverse)
         border = np.block(

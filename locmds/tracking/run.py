@@ -11,7 +11,7 @@ from locmds.core.convert import Conversion
 from locmds.core.network import Network
 from locmds.models.kinds import KINDS
 from locmds.numerics.graphs import groups_of
-from locmds.problem.build import likelihood
+from locmds.problem.build import heading_nodes, likelihood
 from locmds.problem.problem import Problem
 from locmds.tracking.law import blocks_of
 from locmds.tracking.wheels import Wheels
@@ -67,6 +67,17 @@ class Run:
             self.problem.layout.count_at_nodes(self.problem.weight > 0)[0, : self.statics] > 0
         )
 
+    @property
+    def has_a_frame(self) -> bool:
+        """With one anchor and no known direction, everything may turn about it."""
+        batch = self.batch
+        if np.count_nonzero(self.heard & batch.is_anchor[: self.statics]) != 1:
+            return True
+        return (
+            "azimuth" in batch.readings
+            or np.isfinite(batch.heading[0, heading_nodes(batch)]).any().item()
+        )
+
     @cached_property
     def statics(self) -> int:
         return int(np.count_nonzero(self.tag < 0))
@@ -115,10 +126,17 @@ class Run:
 
     @cached_property
     def along(self) -> list[Array]:
-        """By term: what its noise may grow with, which is the logarithm of a range."""
-        layout = self.problem.layout
-        relative = np.clip(self.problem.target[0, :, 0] / self.size, _SHORT, 1 / _SHORT)
-        return [np.log(relative[span]) * layout.ranging[span] for span in layout.spans]
+        """By term: what a range's noise may grow with. That is the logarithm of the ranges before
+        and after it on its link, which share a lasting delay with it but not its own noise."""
+        layout, found = self.problem.layout, []
+        own = np.log(np.clip(self.problem.target[0, :, 0] / self.size, _SHORT, 1 / _SHORT))
+        for span, (order, link) in zip(layout.spans, self.series, strict=True):
+            rows, along = np.arange(len(link)), np.zeros(len(link))
+            for way in (-1, 1):
+                near = (rows + way).clip(0, len(link) - 1)
+                along[order] += own[span][order[np.where(link[near] == link, near, rows)]] / 2
+            found.append(along * layout.ranging[span])
+        return found
 
     @cached_property
     def usual_weight(self) -> Array:

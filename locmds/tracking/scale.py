@@ -11,7 +11,7 @@ from locmds.tracking.pipeline import Tracks
 from locmds.tracking.verdicts import Judged
 from locmds.tracking.wheels import SCALE_WIDTH
 
-_RADIO_SIGMAS = 3.0  # as for the shared errors
+_RADIO_SIGMAS, _RADIO_ODDS = 3.0, 0.2  # as for the shared errors
 
 
 def rescaling(fit: Fit) -> tuple[float, float]:
@@ -21,7 +21,7 @@ def rescaling(fit: Fit) -> tuple[float, float]:
         return 1.0, 0.0
     sigma, gap = sigmas(fit)[list(run.batch.readings).index("range")], fit.values.wheels[0, 0]
     widths = np.array([SCALE_WIDTH, _RADIO_SIGMAS * sigma / run.size])
-    deviance = (gap / widths) ** 2 + 2 * np.log(widths)
+    deviance = (gap / widths) ** 2 + 2 * np.log(widths / [1, _RADIO_ODDS])
     odds = np.exp(-np.ptp(deviance) / 2)
     return float(1 / (1 + gap)) if deviance.argmin() else 1.0, float(gap**2 * odds / (1 + odds))
 

@@ -23,6 +23,7 @@ _LOOSE = 1e4  # the dilution of a snapshot that its readings do not pin down
 _FIRST_STRIDE, _FEW = 8, 200  # of more sweeps than this, at first only every so many are solved
 _STEP = 0.15  # of a typical link: between snapshots further apart, those skipped are solved too
 _PLAUSIBLE = 3 * AS_GOOD  # for a rival, whose excess is by a rough sigma
+_NEIGHBOURS = 4  # on either side of a snapshot, of which half must have a rival
 _JUMP = 3.0  # the weight of a step's ln(1 + square), in the choice between rivals
 
 
@@ -119,20 +120,24 @@ class Snapshots(NamedTuple):
         return np.asarray(self.placed & (self.excess > _PLAUSIBLE))
 
     def sketches(self) -> tuple[Sketch, Sketch | None]:
-        """The smoothest way through the snapshots and their rivals, and the way through the rest."""
-        tag, time, places, excess = (each[self.placed] for each in self)
+        """The smoothest way through the snapshots and their rivals, and the way through the rest.
+
+        Noise often merges a snapshot and its mirror image in the plane between them. A way could
+        change sides there for nothing, so such a one is left out.
+        """
+        twofold = np.isfinite(self.excess) & self.placed
+        around = np.convolve(twofold, np.ones(2 * _NEIGHBOURS + 1))[_NEIGHBOURS:-_NEIGHBOURS]
+        kept = self.placed & (twofold | (around < _NEIGHBOURS))
+        tag, time, places, excess = (each[kept] for each in self)
         if not len(tag):
             return Sketch(tag, time, places[:, 0]), None
-        squares = ((places[1:, :, None] - places[:-1, None]) ** 2).sum(axis=3)
-        usual = np.median(squares.min(axis=(1, 2))) if len(squares) else 1.0
-        jumps = _JUMP * np.log1p(squares / (usual + 1e-30)) * (np.diff(tag) == 0)[:, None, None]
-        choice, rows = _viterbi(np.minimum(excess, _PLAUSIBLE), jumps), np.arange(len(tag))
-        best = Sketch(tag, time, places[rows, choice]).without_spikes()
-        other = np.where(excess < _PLAUSIBLE, 1 - choice, choice)
-        rival = Sketch(tag, time, places[rows, other]).without_spikes()
-        return best, rival if ((other != choice)[1:] & (other != choice)[:-1]).any() or (
-            other != choice
-        ).all() else None
+        choice = _viterbi(np.minimum(excess, _PLAUSIBLE), _jumps(tag, places))
+        doubtful, rows = excess < _PLAUSIBLE, np.arange(len(tag))
+        best, rival = (
+            Sketch(tag, time, places[rows, way]).without_spikes()
+            for way in (choice, choice ^ doubtful)
+        )
+        return best, rival if doubtful.all() or (doubtful[1:] & doubtful[:-1]).any() else None
 
     def blind_time(self, tag: Array, time: Array) -> Array:
         """Where readings place no snapshot: 1 / (1 / a + 1 / b), for the seconds a and b to the
@@ -150,6 +155,17 @@ class Snapshots(NamedTuple):
         ]
         missing = np.diff(lost, prepend=0)[after] > 1
         return np.where(missing | (inverse == 0), 1 / (inverse + 1e-30), blind)
+
+
+def _jumps(tag: Array, places: Array) -> Array:
+    """The cost (e - 1, to, from) of each step: for its length, and for a change of sides."""
+    squares = ((places[1:, :, None] - places[:-1, None]) ** 2).sum(axis=3)
+    usual = np.median(squares.min(axis=(1, 2))) if len(squares) else 1.0
+    sides = places[:, 0] - places[:, 1]
+    sides /= np.linalg.norm(sides, axis=1, keepdims=True) + 1e-300
+    alike = np.vecdot(sides[1:], sides[:-1])[:, None, None] * (2 * np.eye(2) - 1)
+    costs = _JUMP * np.log1p(squares / (usual + 1e-30)) + _PLAUSIBLE * np.maximum(-alike, 0)
+    return np.asarray(costs * (np.diff(tag) == 0)[:, None, None])
 
 
 def _solved(sweeps: Sweeps) -> tuple[Array, Array]:

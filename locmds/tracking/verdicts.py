@@ -114,6 +114,7 @@ def _judged(
         np.vecdot(gaps, np.linalg.solve(own, gaps[:, :, None])[:, :, 0]) > _SECOND_POSITION
     )
     covariance[rows] += (gaps[:, :, None] * gaps[:, None] / 2) * ~ambiguous[rows, None, None]
+    placed = placed & (anchor | tracks.fit.unknowns.run.has_a_frame)
     inconsistent = inconsistent | bool(tracks.mistakes)
     other[~ambiguous | inconsistent] = np.nan
     positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
