@@ -22,6 +22,7 @@ from locmds.plot.view import (
     broken,
     extent,
     joined,
+    worth_room,
 )
 
 _MOST_LINKS = 30_000
@@ -47,7 +48,8 @@ def plot_network(
     sizes = [extent(points) for points in shown]
     width, depth, height = (max([e[a] for e in sizes if a < len(e)], default=1) for a in range(3))
     shapes = [float(np.clip(side / width, 0.3, 1.3)) for side in (depth, height)[: dim - 1]]
-    figure = Figure((5.6, 4.9 * sum(shapes) + 0.6 * dim))
+    zoom = 1.4 if sum(shapes) < 0.4 or len(view.positions) > 300 else 1  # if long, or crowded
+    figure = Figure((5.6 * zoom, 4.9 * zoom * sum(shapes) + 0.6 * dim))
     panels = figure.subplots(dim - 1, squeeze=False, height_ratios=shapes).ravel()
     if backdrop:
         backdrop(figure, panels[0])
@@ -130,7 +132,9 @@ def _projection(axes: Axes, view: NetworkView, pair: list[int]) -> None:
         )
     wrong = view.wrong_anchors()
     draw_wrong_anchors(axes, at[wrong], other[wrong])
-    _ellipses(axes, *view.ellipses(pair))
+    outlines, label = view.ellipses(pair)
+    _ellipses(axes, outlines, label)
+    axes.update_datalim(worth_room(outlines, at))
 
 
 def _segments(axes: Axes, starts: Array, ends: Array, **look: Any) -> None:

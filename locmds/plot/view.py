@@ -121,6 +121,12 @@ def outlines(centres: Array, covariance: Array, corners: int = 36) -> Array:
     return np.asarray(centres[:, None] + (semi_axes @ [np.cos(turn), np.sin(turn)]).mT)
 
 
+def worth_room(outlines: Array, nodes: Array) -> Array:
+    """The points of the ellipses that a map widens for. Larger ones would dwarf the nodes."""
+    modest = np.ptp(outlines, axis=1).max(axis=1) < extent(nodes).max() / 2
+    return np.asarray(outlines[modest].reshape(-1, 2))
+
+
 def _uncrowded(centres: Array, covariance: Array) -> Array:
     """The rows nearest to the middles of cells that hold a typical ellipse; all, if that is most.
 

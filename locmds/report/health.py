@@ -26,7 +26,8 @@ def devices_section(devices: Mapping[str, Array], kinds: list[str]) -> Html:
         "moved": ("moved (m)", 1),
     }
     measures = {k: v for k, v in measures.items() if k in devices and np.isfinite(devices[k]).any()}
-    scores = [np.abs(devices[name]) / (devices[f"sd_{name}"] + 1e-300) for name in measures]
+    sizes = {name: np.abs(devices[name]) for name in measures}
+    scores = [(v - np.nanmedian(v)) / (devices[f"sd_{name}"] + 1e-300) for name, v in sizes.items()]
     oddness = np.fmax.reduce([np.zeros(len(devices["id"])), *scores])
     rows = np.argsort(-oddness, kind="stable")[:MOST_ROWS]
     columns: dict[str, Any] = {"id": devices["id"][rows], "readings": devices["readings"][rows]}

@@ -16,6 +16,7 @@ from locmds.plot.view import (
     extent,
     joined,
     sample,
+    worth_room,
 )
 from locmds.report import charts, page
 from locmds.report.charts import Spec, line, markers, plain
@@ -90,7 +91,8 @@ def site_map(name: str, view: NetworkView, describe: Describe, up: int = 1) -> p
     """The plan, or with `up` 2 the view from the side."""
     pair = [0, up]
     traces = [*backdrop(view, pair), *node_layers(view, describe, pair)]
-    return as_chart(name, framed(traces, view, pair), rim=9)
+    room = worth_room(view.ellipses(pair)[0], view.positions[:, pair])
+    return as_chart(name, framed(traces, view, pair, room), rim=9)
 
 
 def backdrop(view: NetworkView, pair: list[int]) -> Iterator[Spec]:
@@ -128,7 +130,16 @@ def node_layers(view: NetworkView, describe: Describe, pair: list[int]) -> Itera
         texts = [plain(view.ids[k]) for k in rows]
         # An unseen marker keeps the label's halo off the node.
         labels = markers(at[rows].T, "labels", "rgba(0,0,0,0)", "circle", 12, text=texts)
-        yield labels | {"mode": "markers+text", "textposition": "top center"}
+        yield labels | {"mode": "markers+text", "textposition": _label_sides(at[rows])}
+
+
+def _label_sides(at: Array) -> list[str]:
+    """Above its node, unless its nearest neighbour is close and no lower."""
+    apart = np.linalg.norm(at[:, None] - at, axis=2) + np.diag(np.full(len(at), np.inf))
+    rank, near = at[:, 1].argsort().argsort(), apart.min(axis=1) < _MARGIN * extent(at).max()
+    return [
+        "bottom center" if low else "top center" for low in near & (rank < rank[apart.argmin(1)])
+    ]
 
 
 def _tied(

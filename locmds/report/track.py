@@ -168,7 +168,7 @@ def _over_time(view: TrackView) -> Html:
 
     for tag in tags:
         if (true := view.error_curve(tag, most)) is not None:
-            errors.append(curve(tag, true, "against the truth", 1) | {"opacity": 0.55})
+            errors.append(curve(tag, true, "against the truth", 1))
         errors.append(curve(tag, tag.curve(view.stated_errors, most), "stated (RMS)", 2, "dot"))
         if nodes.positions.shape[1] == 3:
             heights.append(curve(tag, tag.curve(nodes.positions[:, 2], most), "height", 1.4))
