@@ -62,30 +62,29 @@ def _regular_times(network: "Network", rate: float) -> "Array":
 
 
 def _score_and_show(job: "Job", estimate: "Estimate", places: "Places | None") -> None:
+    from locmds.plot.paths import TrackView
     from locmds.simulation.track_scores import Paths, compare
 
-    network, comparison = job.network, None
+    network, nodes, comparison = job.network, job.view(estimate), None
     assert estimate.times is not None
-    found = Paths(estimate.ids, estimate.times, job.in_metres(estimate.positions))
+    found = Paths(estimate.ids, estimate.times, nodes.positions)
     if places:
         assert places.times is not None
         truth = Paths(places.ids, places.times, job.in_metres(places.coordinates))
         # Turns have a sense, so a track with odometry is no mirror image.
         comparison = compare(found, truth, network.anchors.keys(), not network.odometry)
-        for line in comparison.report():
-            say(line)
+    view = TrackView(nodes, estimate.times, comparison)
+    scores = list(comparison.report()) if comparison else []
+    for line in scores:
+        say(line)
     if job.plot:
         from locmds.plot.style import save
         from locmds.plot.track import plot_track
 
-        walls = network.walls.lines if network.walls else ()
-        save(plot_track(estimate, found, comparison, walls, job.measurements.name), job.plot)
+        save(plot_track(view, job.measurements.name), job.plot)
     if job.report:
-        from locmds.plot.paths import TrackView
         from locmds.report.site import Solved
         from locmds.report.track import write_track_report
 
-        scores = list(comparison.report()) if comparison else []
         solved = Solved(job.measurements.name, network, estimate, scores, job.compass)
-        view = TrackView(job.view(estimate), estimate.times, comparison)
         write_track_report(job.report, solved, view)

@@ -10,6 +10,7 @@ from locmds.arrays import Array
 from locmds.plot.view import COLOURS, NetworkView
 from locmds.simulation.track_scores import Comparison, Paths, gaps
 
+TRUE_PATH = "#c8c8c8"
 # Those that do not mean a doubtful verdict come first.
 _TAG_COLOURS = tuple(COLOURS[k] for k in (0, 2, 3, 6, 5, 1, 4, 7))
 
@@ -100,13 +101,13 @@ class TrackView:
         at, covariance, status, other = (column[rows] for column in columns)
         return NetworkView(ids, at, covariance, status, other, nodes.links, truth, nodes.barriers)
 
-    def true_paths(self, most: int) -> list[Array]:
-        """In plan, of the tags that were tracked, with at most about so many points in all."""
+    def true_paths(self, tags: list[Tag], most: int) -> list[Array]:
+        """In plan, of those tags that have one, with at most about so many points in all."""
         if not self.comparison:
             return []
         truth = self.comparison.truth
         true = self._moving(truth)
-        paths = [true[tag.id] for tag in self.tags if tag.id in true]
+        paths = [true[tag.id] for tag in tags if tag.id in true]
         return [Tag.take(truth.positions[:, :2], t.thinned(most // len(paths) + 2)) for t in paths]
 
     def error_curve(self, tag: Tag, most: int) -> Array | None:

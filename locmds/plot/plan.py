@@ -61,7 +61,7 @@ def plot_plan(
 
 
 def _shade(figure: Figure, axes: Axes, points: Array, errors: Array, label: str) -> None:
-    (x, column), (y, row) = (np.unique(points[:, axis], return_inverse=True) for axis in (0, 1))
+    (x, column), (y, row) = map(_lattice_lines, points[:, :2].T)
 
     def on_grid(values: Array) -> Array:
         grid = np.full((len(y), len(x)), np.nan)
@@ -84,6 +84,14 @@ def _shade(figure: Figure, axes: Axes, points: Array, errors: Array, label: str)
         format=FuncFormatter(lambda value, _: f"{value:g}"),
     )
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _lattice_lines(values: Array) -> tuple[Array, Array]:
+    """The lines, and which each value is on. A point that was moved off a wall keeps its line."""
+    distinct, index = np.unique(values, return_inverse=True)
+    steps = np.diff(distinct)
+    starts = np.append(True, steps > np.quantile(steps, 0.75) / 2 if len(steps) else steps > 0)
+    return distinct[starts], (starts.cumsum() - 1)[index]
 
 
 def _tick_steps(ratio: float) -> tuple[float, ...]:

@@ -1,99 +1,97 @@
 """Tracks: each tag's path in plan, and its error over time."""
 
-from collections.abc import Sequence
+import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from locmds.arrays import Array
-from locmds.core.estimate import Estimate, Status
+from locmds.core.estimate import Status
 from locmds.plot.labels import label_points
-from locmds.plot.style import COLOURS, styled
-from locmds.simulation.track_scores import Comparison, Paths, gaps
+from locmds.plot.network import LOOKS, draw_walls, draw_wrong_anchors
+from locmds.plot.paths import TRUE_PATH, TrackView
+from locmds.plot.style import styled
+from locmds.plot.view import COLOURS, NetworkView, extent, joined, sample
 
-_MOST_NAMES, _MOST_POINTS = 50, 20_000
+_MOST_POINTS = 40_000  # of all tags together; more cannot be told apart
+_MOST_TAGS, _MOST_NAMED = 200, len(COLOURS)
+_KEY = "0.3"  # the colour of a legend's entry that stands for all tags
 
 
 @styled()
-def plot_track(
-    estimate: Estimate,
-    found: Paths,
-    comparison: Comparison | None,
-    walls: Sequence[Array],
-    title: str,
-) -> Figure:
-    """`found` is the estimate in metres."""
-    width, depth = np.ptp(np.nan_to_num(found.positions - np.fmin.reduce(found.positions)), 0)[:2]
-    height = 5.4 * float(np.clip(depth / (width or 1), 0.45, 1.1))
-    figure = Figure((6.4, height + 2.8))
-    plan, below = figure.subplots(2, height_ratios=[height, 1.6])
-    for line in walls:
-        plan.plot(*line.T, color="0.35", linewidth=1.4)
-    tags = {node: rows for node, rows in found.rows().items() if found.times[rows[0]] > -np.inf}
-    colours = {node: COLOURS[k % len(COLOURS)] for k, node in enumerate(tags)}
-    start = np.fmin.reduce(found.times)
-    spread = np.linalg.norm(estimate.sd[:, :2], axis=1)
-    for k, (node, rows) in enumerate(tags.items()):
-        times, look = found.times[rows], {"color": colours[node], "linewidth": 0.9}
-        [path] = plan.plot(*_broken(times, found.positions[rows, :2]), **look)
-        if len(tags) <= len(COLOURS):
-            path.set_label(f" {node}")  # the space keeps an id such as _7 in the legend
-        placed = found.positions[rows, :2][np.isfinite(found.positions[rows, 0])]
-        plan.plot(*placed[:1].T, "o", **look, markerfacecolor="white", label="start" * (k == 0))
-        curve = _broken(times, np.column_stack([times - start, spread[rows]]))
-        below.plot(*curve, "--", **look, label="stated RMS error" * (k == 0))
-    _marks(plan, estimate, found)
-    if comparison:
-        _truth(
-            plan,
-            comparison.truth,
-            {found.ids[k] for k in np.flatnonzero(estimate.status == Status.ANCHOR).tolist()},
-        )
-        error = np.column_stack([comparison.found.times - start, comparison.horizontal_errors])
-        for node, rows in comparison.found.rows().items() if len(error) else ():
-            if node in tags:
-                curve = _broken(error[rows, 0], error[rows])
-                below.plot(*curve, color=colours[node], linewidth=0.6, alpha=0.6, label="error")
-    plan.set(xlabel="x (m)", ylabel="y (m)", title=title)
+def plot_track(view: TrackView, title: str) -> Figure:
+    nodes, still = view.nodes, view.still()
+    width, depth = extent(np.vstack([nodes.positions[:, :2], *nodes.barriers]))
+    height = 5.4 * float(np.clip(depth / width, 0.45, 1.1))
+    figure = Figure((6.4, height + 2.5))
+    plan, below = figure.subplots(2, height_ratios=[height, 1.3])
+    draw_walls(plan, nodes.barriers)
+    _paths(plan, view)
+    _doubts(plan, view)
+    _still(plan, still)
+    _errors(below, view)
+    if len(view.tags) > _MOST_TAGS:
+        title += f"; the first {_MOST_TAGS} of {len(view.tags):,} tags"
+    if lost := np.count_nonzero(nodes.status == Status.UNDERDETERMINED.code):
+        title += f"; {lost:,} of {len(nodes.status):,} rows not placed"
+    plan.set(xlabel="x (m)", ylabel="y (m)", title=textwrap.fill(title, 80))
+    plan.margins(0.07)
     plan.set_aspect("equal", adjustable="datalim")
-    below.set(xlabel="time from the start (s)", ylabel="horizontal error (m)", ylim=(0, None))
-    entries: dict[str, Any] = {}
-    for axes in (plan, below):
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
-            entries.setdefault(label, handle)
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4)
-    names = {k: str(found.ids[k]) for k in np.flatnonzero(np.isnan(found.times)).tolist()}
-    if 0 < len(names) <= _MOST_NAMES:
-        still = found.positions[list(names), :2]
-        label_points(plan, still, dict(enumerate(names.values())), size=6)
+    figure.legend(loc="outside lower center", ncols=4)
+    names = {k: str(still.ids[k]) for k in still.named().tolist()}
+    label_points(plan, still.positions[:, :2], names, radius=3.5, walls=nodes.barriers, backed=True)
     return figure
 
 
-def _broken(times: Array, points: Array) -> Array:
-    """A line (2, n) of no more points than can be seen, with a break at each gap in time."""
-    every = len(times) // _MOST_POINTS + 1
-    return np.insert(points[::every], np.flatnonzero(gaps(times[::every])) + 1, np.nan, axis=0).T
+def _paths(plan: Axes, view: TrackView) -> None:
+    tags = view.tags[:_MOST_TAGS]
+    for tag in tags:
+        points = tag.take(view.nodes.positions[:, :2], tag.thinned(_MOST_POINTS // len(tags)))
+        label = f" {tag.id}" * (len(tags) <= _MOST_NAMED)  # the space keeps an id such as _7
+        plan.plot(*points.T, color=tag.colour, linewidth=1, label=label)
+        first = points[np.isfinite(points[:, 0])][:1]
+        plan.plot(*first.T, "o", color=tag.colour, markerfacecolor="white", zorder=3)
+    plan.plot([], [], "o", color=_KEY, markerfacecolor="white", label="start")
+    if true := view.true_paths(tags, _MOST_POINTS):
+        plan.plot(*joined(true), color=TRUE_PATH, linewidth=2.8, zorder=1, label="true path")
 
 
-def _marks(plan: Axes, estimate: Estimate, found: Paths) -> None:
-    is_anchor, still = estimate.status == Status.ANCHOR, np.isnan(found.times)
-    doubtful = ~is_anchor & (estimate.status != Status.UNIQUE)
-    for label, rows, marker, colour, size in (
-        ("anchor", is_anchor, "^", "black", 6),
-        ("static", still & ~is_anchor, "s", COLOURS[2], 5),
-        ("not unique", doubtful, "x", COLOURS[4], 2.5),
-    ):
-        if (rows := rows & np.isfinite(found.positions[:, 0])).any():
-            points = found.positions[rows, :2][:: rows.sum() // _MOST_POINTS + 1]
-            plan.plot(*points.T, marker, color=colour, markersize=size, label=label)
+def _doubts(plan: Axes, view: TrackView) -> None:
+    for status in (Status.AMBIGUOUS, Status.INCONSISTENT):
+        if len(rows := np.flatnonzero(~view.is_still & (view.nodes.status == status.code))):
+            label, marker, colour = LOOKS[status]
+            points = view.nodes.positions[sample(rows, _MOST_POINTS), :2]
+            plan.plot(*points.T, marker, color=colour, markersize=2, label=label)
 
 
-def _truth(plan: Axes, truth: Paths, anchors: set[str]) -> None:
-    for node, rows in truth.rows().items():
-        times, points = truth.times[rows], truth.positions[rows, :2]
-        if np.isnan(times[0]) and node not in anchors:
-            plan.plot(*points.T, "+", color="0.5", label="true place")
-        elif node not in anchors:
-            plan.plot(*_broken(times, points), color="0.75", linewidth=2, zorder=1, label="truth")
+def _still(plan: Axes, still: NetworkView) -> None:
+    at, wrong = still.positions[:, :2], still.wrong_anchors()
+    for status, (label, marker, colour) in LOOKS.items():
+        if (rows := still.status == status.code).any():
+            label = label if status == Status.ANCHOR else f"static, {status}"
+            plan.plot(*at[rows].T, marker, color=colour, markersize=6, label=label)
+    if still.truth is not None and np.isfinite(still.truth).any():
+        plan.plot(*still.truth.T, "+", color=COLOURS[1], markersize=8, label="true place")
+    draw_wrong_anchors(plan, at[wrong], still.other[wrong, :2])
+
+
+def _errors(axes: Axes, view: TrackView) -> None:
+    tags, most = view.tags[:_MOST_NAMED], _MOST_POINTS // _MOST_NAMED
+    looks: dict[str, Any] = {
+        "error against the truth": {"linewidth": 0.6, "alpha": 0.7},
+        "stated RMS error": {"linewidth": 1.1, "linestyle": "--", "zorder": 3},
+    }
+    true = [view.error_curve(tag, most) for tag in tags]
+    stated = [tag.curve(view.stated_errors, most) for tag in tags]
+    for (label, look), curves in zip(looks.items(), (true, stated), strict=True):
+        drawn = [
+            axes.plot(*curve, color=tag.colour, **look)
+            for tag, curve in zip(tags, curves, strict=True)
+            if curve is not None and np.isfinite(curve[1]).any()
+        ]
+        if drawn:
+            axes.plot([], [], color=_KEY, label=label, **look)
+    axes.set(xlabel="time from the start (s)", ylabel="horizontal\nerror (m)", ylim=(0, None))
+    if len(tags) < len(view.tags):
+        axes.set_title(f"the first {len(tags)} tags")

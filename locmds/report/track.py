@@ -8,7 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.estimate import Status
 from locmds.io.text import PathLike
-from locmds.plot.paths import Tag, TrackView
+from locmds.plot.paths import TRUE_PATH, Tag, TrackView
 from locmds.plot.view import VERDICT_COLOURS, broken, joined, outlines
 from locmds.report import charts, health, maps, page
 from locmds.report.charts import Spec, line, markers
@@ -20,7 +20,6 @@ _MOST_STOPS, _MOST_STOPS_OF_ALL_TAGS = 300, 4000  # of the slider
 _TRAIL_STEPS, _TRAIL_POINTS = 6, 16
 _SLACK = 1e-3  # seconds, so that rounding puts no stop just before its row
 _PLAY = 80  # milliseconds a step
-_TRUTH = "#b8b8b8"
 
 
 def write_track_report(path: PathLike, solved: Solved, view: TrackView) -> None:
@@ -60,10 +59,11 @@ def _shown(view: TrackView) -> list[tuple[Tag, int]]:
 
 def map_section(title: str, view: TrackView, describe: maps.Describe, remark: str = "") -> Html:
     nodes, still, shown = view.nodes, view.still(), _shown(view)
-    at, true_paths = nodes.positions[:, :2], view.true_paths(maps.MOST_POINTS)
+    tags = [tag for tag, _ in shown]
+    at, true_paths = nodes.positions[:, :2], view.true_paths(tags, maps.MOST_POINTS)
     traces = list(maps.backdrop(nodes, [0, 1]))
     if true_paths:
-        traces.append(line(joined(true_paths), "true path", _TRUTH, 3.5))
+        traces.append(line(joined(true_paths), "true path", TRUE_PATH, 3.5))
     drawn = 0
     for tag, most in shown:
         rows = tag.thinned(most)
@@ -78,7 +78,7 @@ def map_section(title: str, view: TrackView, describe: maps.Describe, remark: st
     traces += maps.node_layers(still, lambda rows: describe(still_rows[rows]), [0, 1])
     figure = maps.framed(traces, nodes, [0, 1], *true_paths)
     if shown:
-        _add_replay(figure, view, [tag for tag, _ in shown], describe)
+        _add_replay(figure, view, tags, describe)
     count, of_tags = np.count_nonzero(~view.is_still), f", of the first {len(shown)} tags"
     sampled = f"The paths show a sample: {drawn:,} of {count:,} positions"
     sampled += of_tags * (len(shown) < len(view.tags)) + "."

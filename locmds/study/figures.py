@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from locmds.arrays import Array
-from locmds.core.estimate import Estimate
 from locmds.errors import InputError, suggestion
 from locmds.io.scenarios import Point
 from locmds.numerics.procrustes import procrustes
@@ -17,11 +16,10 @@ from locmds.plot.style import save, styled
 from locmds.plot.surface import plot_on
 from locmds.plot.sweep import Sweep, distributions, share_placed
 from locmds.plot.track import plot_track
-from locmds.plot.view import NetworkView, status_codes
+from locmds.plot.view import NetworkView
 from locmds.plot.words import setting
 from locmds.simulation.deployment import Site
-from locmds.simulation.track_scores import Comparison, Paths, compare
-from locmds.solvers.locate import as_estimate
+from locmds.simulation.track_scores import Paths, compare
 from locmds.study.chunk import attempt
 from locmds.study.summary import Study
 from locmds.study.trial import check_number, scene_of
@@ -37,7 +35,11 @@ def draw_figures(study: Study, folder: Path, style: Any, scenario: str) -> None:
     point = study.points[middle]
     trial = _trial(point, 0, None)
     with styled(style):
-        figures = {"rmse": plot_rmse(study), "cdf": plot_cdf(study), "network": plot_trial(study)}
+        figures = {
+            "rmse": plot_rmse(study),
+            "cdf": plot_cdf(study),
+            "network": _drawn(point, *trial),
+        }
         for name, figure in figures.items():
             save(figure, folder / f"{name}.png", folder / f"{name}.pdf")
     title, sweep = study.scenario.title or "A study", Sweep(study.summary, _metric(study.points[0]))
@@ -81,33 +83,27 @@ def plot_trial(
 ) -> Figure:
     """One trial's truth, and what the solver with this label made of it."""
     chosen = study.points[_number(study, point)]
-    solver, title = _caption(chosen, trial, solver)
+    view, title = _trial(chosen, trial, solver)
     with styled(style):
-        if chosen.scenario.motion:
-            return plot_track(*_tracks(chosen, trial, solver), title)
-        return plot_on(_view(chosen, trial, solver), title, chosen.surface)
+        return _drawn(chosen, view, title)
 
 
-def _caption(point: Point, trial: int, solver: str | None) -> tuple[str, str]:
+def _trial(point: Point, trial: int, solver: str | None) -> tuple[NetworkView | TrackView, str]:
+    """What to draw, and its title."""
     labels = list(point.solvers)
     solver = solver or next(
         (name for name in ("smoother", "ml", "gmds") if name in labels), labels[-1]
     )
     if solver not in labels:
         raise InputError(f"the study has no solver '{solver}'. {suggestion(solver, labels)}")
-    return solver, ", ".join(filter(None, [solver, f"trial {trial}", _where(point)]))
+    view = (_tracks if point.scenario.motion else _view)(point, trial, solver)
+    return view, ", ".join(filter(None, [solver, f"trial {trial}", _where(point)]))
 
 
-def _trial(point: Point, trial: int, solver: str | None) -> tuple[NetworkView | TrackView, str]:
-    solver, title = _caption(point, trial, solver)
-    if not point.scenario.motion:
-        return _view(point, trial, solver), title
-    estimate, found, comparison, walls = _tracks(point, trial, solver)
-    codes = status_codes(estimate.status)
-    nodes = NetworkView(
-        found.ids, found.positions, estimate.covariance, codes, estimate.other, barriers=walls
-    )
-    return TrackView(nodes, found.times, comparison), title
+def _drawn(point: Point, view: NetworkView | TrackView, title: str) -> Figure:
+    if isinstance(view, TrackView):
+        return plot_track(view, title)
+    return plot_on(view, title, point.surface)
 
 
 def _number(study: Study, point: int | None) -> int:
@@ -130,18 +126,15 @@ def _distributions(study: Study, point: int) -> dict[str, Array]:
     return distributions(errors, share_placed(study.summary)[first : first + len(errors)])
 
 
-def _tracks(
-    point: Point, trial: int, label: str
-) -> tuple[Estimate, Paths, Comparison, list[Array]]:
+def _tracks(point: Point, trial: int, label: str) -> TrackView:
     scene, solver = scene_of(point, trial), point.solvers[label]
-    batch, estimates = scene.batch, attempt(solver, scene.batch).estimates
-    estimate = as_estimate(batch, Truth(scene).judged(solver, estimates))
+    batch, walls = scene.batch, Site(point.scenario.region).walls.lines
+    found = Truth(scene).judged(solver, attempt(solver, batch).estimates)
     assert batch.time is not None
-    found, truth = (
-        Paths(batch.ids, batch.time, p) for p in (estimate.positions, scene.positions[0])
-    )
-    comparison = compare(found, truth, point.scenario.anchors.ids("A"), reflection=False)
-    return estimate, found, comparison, Site(point.scenario.region).walls.lines
+    paths, truth = (Paths(batch.ids, batch.time, p[0]) for p in (found.positions, scene.positions))
+    comparison = compare(paths, truth, point.scenario.anchors.ids("A"), reflection=False)
+    columns = found.positions[0], found.covariance[0], found.status[0], found.other[0]
+    return TrackView(NetworkView(batch.ids, *columns, barriers=walls), batch.time, comparison)
 
 
 def _view(point: Point, trial: int, label: str) -> NetworkView:

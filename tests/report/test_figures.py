@@ -1,6 +1,7 @@
 """Figures stay readable, and say what they show."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,12 @@ import locmds
 from locmds.core.estimate import Status
 from locmds.plot.embedding import plot_map
 from locmds.plot.network import plot_network
+from locmds.plot.paths import TrackView
+from locmds.plot.plan import plot_plan
+from locmds.plot.track import plot_track
 from locmds.plot.view import NetworkView, outlines
 from locmds.plot.words import setting
+from locmds.simulation.track_scores import Paths, compare
 
 
 def view(at, sd=0.01, status=Status.UNIQUE, **more):
@@ -50,6 +55,30 @@ def test_no_wall_strikes_through_a_label():
     boxes = [shapely.box(*super(type(t), t).get_window_extent().extents) for t in axes.texts]
     assert shapely.intersects(lines, boxes).tolist() == [False, False, True]
     assert [text.get_bbox_patch() is not None for text in axes.texts] == [False, False, True]
+
+
+def test_a_plan_has_no_stripe_where_points_were_moved_off_a_wall():
+    points = np.stack(np.meshgrid(np.arange(6.0), np.arange(4.0)), axis=2).reshape(-1, 2)
+    points[[2, 8]] += 1e-3
+    errors, outline = {"horizontal": 1 + points[:, 0]}, np.array([[0, 0], [5, 3]])
+    figure = plot_plan(points, errors, np.zeros(24, bool), [], np.empty((0, 2)), 0, [outline])
+    shaded = figure.axes[0].collections[1].get_array()
+    assert shaded.filled(np.nan) == pytest.approx(errors["horizontal"].reshape(4, 6))
+
+
+def test_a_track_has_a_path_and_an_error_curve_for_each_tag():
+    ids, times = ["_a", "b"] * 10, 50 + np.arange(20.0) // 2
+    true = np.column_stack([times, [0, 5] * 10])
+    found = true + [(0, 0.1), (0.3, 0.4)] * 10
+    comparison = compare(Paths(ids, times, found), Paths(ids, times, true), ["A"], reflection=True)
+    figure = plot_track(TrackView(replace(view(found), ids=ids), times, comparison), "")
+    plan, below = figure.axes
+    paths = {line.get_label().strip(): line.get_xydata() for line in plan.lines}
+    assert np.array([paths["_a"], paths["b"]]) == pytest.approx(np.array([found[::2], found[1::2]]))
+    assert np.isfinite(paths["true path"]).all(axis=1).sum() == 20
+    for line, error in zip(below.lines, (0.1, 0.5), strict=False):
+        assert line.get_xydata() == pytest.approx(np.array([(time, error) for time in range(10)]))
+    assert " _a" in [text.get_text() for text in figure.legends[0].texts]
 
 
 def test_a_wrong_anchor_has_an_arrow():
