@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from locmds.arrays import Array
 from locmds.core.estimate import Status
 from locmds.plot.labels import label_points
 from locmds.plot.network import LOOKS, draw_walls, draw_wrong_anchors
@@ -83,7 +84,7 @@ def _errors(axes: Axes, view: TrackView) -> None:
         "stated RMS error": {"linewidth": 1.1, "linestyle": "--", "zorder": 3},
     }
     true = [view.error_curve(tag, most) for tag in tags]
-    stated = [tag.curve(view.stated_errors, most) for tag in tags]
+    stated: list[Array | None] = [tag.curve(view.stated_errors, most) for tag in tags]
     for (label, look), curves in zip(looks.items(), (true, stated), strict=True):
         drawn = [
             axes.plot(*curve, color=tag.colour, **look)
