@@ -153,6 +153,7 @@ class LogReader:
         self._source, self._layout, self._expected = source, layout, expected
         self.clock, self._warn = Clock(time_unit), warn
         self._rows = Rows(expected, self.clock)
+        self._fault = ""
         self._stamped = False  # whether the previous line was
         self._read = self.skipped = 0  # lines
 
@@ -248,6 +249,8 @@ class LogReader:
             if record:
                 self._read += 1
                 yield record
+        if not self._read:
+            self._tell()
 
     def _record(self, line: str) -> Record | None:
         """Raises ValueError with the cause of skipping a line."""
@@ -274,15 +277,16 @@ class LogReader:
         self.skipped += 1
         if not self._warn or (self._read and self._layout in FORMATS):
             return
-        message = f"Line {number}, {line[:60]!r}, is skipped: {cause}."
-        if not self._read:
-            likely = _likely_format(line)
-            if likely not in (None, self._layout):
-                message += f" It looks like --format {likely}."
-            elif self.skipped < _PATIENCE:
-                return
-            elif "\N{REPLACEMENT CHARACTER}" in line or "\0" in line:
-                message += " It is not UTF-8 text. Is the baud rate right?"
-            message = f"Every line so far has been skipped. {message}"
-        self._warn(message)
-        self._warn = None
+        self._fault = f"Line {number}, {line[:60]!r}, is skipped: {cause}."
+        likely = None if self._read else _likely_format(line)
+        if likely not in (None, self._layout):
+            self._fault += f" It looks like --format {likely}."
+        elif "\N{REPLACEMENT CHARACTER}" in line or "\0" in line:
+            self._fault += " It is not UTF-8 text. Is the baud rate right?"
+        if self._read or likely not in (None, self._layout) or self.skipped >= _PATIENCE:
+            self._tell()
+
+    def _tell(self) -> None:
+        if self._warn and self._fault:
+            self._warn("Every line so far has been skipped. " * (not self._read) + self._fault)
+            self._warn = None

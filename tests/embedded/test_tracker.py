@@ -89,6 +89,13 @@ def test_it_finds_a_tag_that_is_somewhere_else(gap):
     assert (wrong & (after.status == "unique")).sum() <= (2 if gap else 8)
 
 
+def test_slow_rounds_of_a_fast_tag_are_as_good_as_single_fixes():
+    walk, ranges = errand(HALL, times=np.arange(1600) // 8 * 5.0, rest=3)
+    single = locmds.Locator(HALL).fix(ranges.reshape(-1, 8)).position - walk.path[7::8]
+    errors = (walk.follow(Tracker(HALL), ranges).position - walk.path)[7::8]
+    assert rms(errors[20:, :2]) < 1.3 * rms(single[20:, :2])
+
+
 def test_verdicts():
     walk = Walk(CEILING, TIMES, np.c_[errand()[0].path, np.ones(len(TIMES))])
     ranges = RNG(0).normal(walk.exact, 0.05)

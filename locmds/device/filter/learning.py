@@ -27,13 +27,14 @@ from locmds.device.layout import Site
 # ln q begins with an sd of 3, since tags differ by a factor of 1,000. The gain then falls to one
 # that leaves q a scatter of 25 %, which costs under 1 % of the error.
 _FIRST_Q_VARIANCE, _LEAST_Q_GAIN = 9.0, 0.1
-_LEAST_Q, _MOST_Q = 1e-4, 100.0  # of the first q
+_LEAST_Q, _MOST_Q = 1e-4, 1e3  # of the first q
 # The noise's gain is 3 / readings, so that a first guess fades as their cube. It ends at a memory
 # of 1,000 readings, which gives a sigma to 2 %.
 _FADING, _MOST_SEEN = 3.0, 3000.0
 _LEAST_VARIANCE = 1e-5  # of the nominal one: float32 cannot resolve much less beside the bias
 _MOST_SHARE_GAIN = 0.02  # a turn, at which a few readings miss, must not pass for a noisy site
 _LEAST_SHARE, _MOST_SHARE = 0.002, 0.6
+_RARE = 0.05  # a share of outliers below which each teaches their width no faster
 _LINK_GAIN, _MISFIT_GAIN = 0.3, 0.125  # memories of 3 readings of a link, and of 8 of any
 # A correlation over 300 readings scatters by 0.04, so one below 0.1 is taken for chance.
 _LASTING_GAIN, _BY_CHANCE, _MOST_LASTING = 0.003, 0.1, 0.9
@@ -67,7 +68,7 @@ def learn_noise(
     gain = min(gain, _MOST_SHARE_GAIN)
     share = belief[noise + SHARE] + gain * (1.0 - clean - belief[noise + SHARE])
     belief[noise + SHARE] = min(max(share, _LEAST_SHARE), _MOST_SHARE)
-    gain = min(gain * (1.0 - clean) / belief[noise + SHARE], 0.1)
+    gain *= (1.0 - clean) / (belief[noise + SHARE] + _RARE)
     width = belief[noise + WIDTH] * (1.0 + gain * (tail_square - 1.0))
     belief[noise + WIDTH] = max(width, variance)
 

@@ -41,6 +41,7 @@ _FIRST_SIGMA = 0.05  # of a typical link, or radians
 # most _STRIDE of a link between readings.
 _ACCELERATION, _STRIDE = 0.5, 0.03
 _STALE = 0.5  # of a link: a reading says nothing once the tag may have gone this far
+_MIX = 0.7853982  # no layout of anchors cancels its powers, so that they tell links apart
 _LEAST_SIZE = 0.01  # metres
 # Of the anchors' spacing: a link amid a square, and the longest at which the first sigma still lets
 # the anchors tell a direction.
@@ -61,9 +62,11 @@ def remember(
     ref_z: float,
 ) -> int:
     """Put a reading in its link's slot, or in place of the oldest. A new link's age is HUGE."""
-    # Any weights do that no layout of anchors cancels.
-    key = 0.31 + float(kind) + 0.7549 * x + 0.5698 * y + 1.3247 * z
-    key += 0.4142 * ref_x + 1.7321 * ref_y + 0.2361 * ref_z
+    key = (
+        _MIX
+        + float(kind)
+        + _MIX * (x + _MIX * (y + _MIX * (z + _MIX * (ref_x + _MIX * (ref_y + _MIX * ref_z)))))
+    )
     slot = 0
     for k in range(LINKS):
         if memory[KEYS + k] == key:

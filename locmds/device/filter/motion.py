@@ -135,12 +135,16 @@ def keep_height(site: Site, belief: Array) -> None:
     z = bounced(site, belief[Z])
     if z != belief[Z]:
         belief[Z], belief[VZ] = z, -belief[VZ]
-        belief[D_STATE + Z] = belief[D_STATE + VZ] = 0.0
-        for part in range(4):
-            matrix, entry = P + part // 2 * D_STATE, Z + part % 2 * VX
-            for k in range(N):
-                belief[matrix + N * entry + k] *= -1.0
-                belief[matrix + N * k + entry] *= -1.0
+        for k in range(N):
+            belief[P + N * Z + k], belief[P + N * VZ + k] = (
+                -belief[P + N * Z + k],
+                -belief[P + N * VZ + k],
+            )
+        for k in range(N):
+            belief[P + N * k + Z], belief[P + N * k + VZ] = (
+                -belief[P + N * k + Z],
+                -belief[P + N * k + VZ],
+            )
 
 
 @inlined

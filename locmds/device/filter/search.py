@@ -58,6 +58,7 @@ _FIRST_BLUR, _BLURRED_STEPS = 0.1, 5
 _STOP = 1e-3  # of chi-square: a step that would gain less is a thirtieth of an sd
 _RIDGE = 1e-5  # of the information's trace: about the least that float32 can tell from zero
 _APART = 16.0  # squared sds: a minimum that is nearer is the leader's own
+_SKEW = 0.1  # keeps a start out of the plane of a usual wall
 _TIE = 0.01  # of the cost, so that rounding does not choose between mirror images
 # Outliers, before any are seen: one reading in 20, twice as wide as the first sigma.
 _FIRST_SHARE, _FIRST_WIDTH = 0.05, 4.0
@@ -120,21 +121,22 @@ def _best_minimum(
     cx, cy, cz = centre(memory)
     best, best_x, best_y, best_z = HUGE, cx, cy, cz
     for side in range(2 * axes(site)):
-        # Below comes first, and so wins a tie. No start lies in the plane of a usual wall.
+        # Below comes first, and so wins a tie.
         axis, reach = axes(site) - 1 - side // 2, memory[SIZE] * (1.0 if side % 2 == 1 else -1.0)
-        x = cx + reach * (1.0 if axis == X else 0.13)
-        y = cy + reach * (1.0 if axis == Y else -0.07)
-        z = cz + reach * (0.5 if axis == Z else 0.05)
+        skew = _SKEW * reach
+        x = cx + (reach if axis == X else skew)
+        y = cy + (reach if axis == Y else -skew)
+        z = cz + (reach if axis == Z else skew)
         x, y, z, cost = _descend(site, memory, belief, x, y, z)
         gap = quadratic(memory, INFORMATION, x - belief[X], y - belief[Y], z - belief[Z])
-        if cost < best - _TIE and (apart == 0.0 or gap > apart):
+        if cost < best - _TIE and gap >= apart:
             best, best_x, best_y, best_z = cost, x, y, z
     return best_x, best_y, best_z, best
 
 
 @formula
-def _place(site: Site, memory: Array, belief: Array, x: float, y: float, z: float) -> None:
-    """Start a belief at a point. It keeps what it has learnt of the noise and the bias."""
+def _set_position(site: Site, memory: Array, belief: Array, x: float, y: float, z: float) -> None:
+    """With the covariance that the links in memory give it there."""
     _, u, v, w = _linearise(site, memory, belief, x, y, z, 0.0)
     belief[X], belief[Y], belief[Z] = x, y, z
     for axis in range(3):
@@ -145,6 +147,19 @@ def _place(site: Site, memory: Array, belief: Array, x: float, y: float, z: floa
         u, v, w = solve(memory, INFORMATION, u, v, w)
         at = P + N * axis
         belief[at + X], belief[at + Y], belief[at + Z] = u, v, 0.0 if is_level(site) else w
+
+
+@formula
+def refine(site: Site, memory: Array, belief: Array) -> None:
+    """Move the position to the nearest minimum."""
+    x, y, z, _ = _descend(site, memory, belief, belief[X], belief[Y], belief[Z])
+    _set_position(site, memory, belief, x, y, z)
+
+
+@formula
+def _place(site: Site, memory: Array, belief: Array, x: float, y: float, z: float) -> None:
+    """Start a belief at a point. It keeps what it has learnt of the noise and the bias."""
+    _set_position(site, memory, belief, x, y, z)
     forget_velocity(site, memory, belief)
     for group in range(2):
         belief[Q + group], belief[Q_INFORMATION + group] = first_q(site, memory, group), 0.0
@@ -184,7 +199,7 @@ def start(site: Site, memory: Array, leader: Array) -> bool:
     x, y, z = centre(memory)
     if memory[FRESH] < float(axes(site)):
         return False
-    x, y, z, cost = _best_minimum(site, memory, leader, 0.0)
+    x, y, z, cost = _best_minimum(site, memory, leader, -HUGE)
     if cost < HUGE:
         _place(site, memory, leader, x, y, z)
         survey(memory, leader)

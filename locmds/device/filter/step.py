@@ -13,6 +13,7 @@ from locmds.device.filter.layout import (
     AGES,
     AN_OUTLIER,
     BELIEF_SIZE,
+    BURST,
     COVARIANCE,
     EVIDENCE,
     FRESH,
@@ -59,7 +60,7 @@ from locmds.device.filter.layout import (
 from locmds.device.filter.learning import lasting
 from locmds.device.filter.links import is_fresh, remember
 from locmds.device.filter.motion import GAP, axes, driven, predict, take_odometry
-from locmds.device.filter.search import find_rival, start, survey
+from locmds.device.filter.search import find_rival, refine, start, survey
 from locmds.device.filter.update import correct, spread
 from locmds.device.layout import (
     AMBIGUOUS,
@@ -79,6 +80,9 @@ LATEST = 1.0  # seconds by which a reading may be late and still be used
 _LATE_RUN = 16.0  # so many in a row that are later mean that the clock was set back
 _INTERVALS = 64.0  # in the mean time between readings: twice GAP, so that it spans a burst
 _LOST = 0.25  # of a squared link: a position that is uncertain by half a link is past linearising
+# Where the prediction is vaguer than this, readings that come together give a better fix than the
+# filter, which linearises each once. They are together within a tenth of the mean interval.
+_VAGUE, _TOGETHER = 0.005, 0.1
 _PROBATION = 3.0  # rounds of the links in which a new rival's misses are forgiven
 _STANDING = 30.0  # rounds: a rival that lasts so long is no accident
 _DECISIVE = 2.0 * AS_GOOD  # twice that of one fix, since the test is made at every reading
@@ -100,8 +104,9 @@ def reset(memory: Array) -> None:
 
 
 @formula
-def _is_lost(memory: Array, belief: Array) -> bool:
-    return not spread(belief) < _LOST * memory[SIZE] * memory[SIZE]
+def _is_wider(memory: Array, belief: Array, share: float) -> bool:
+    """Whether the position's variance is over this share of a squared link."""
+    return not spread(belief) < share * memory[SIZE] * memory[SIZE]
 
 
 @formula
@@ -135,7 +140,7 @@ def _race(site: Site, memory: Array, leader: Array, rival: Array, odds: float) -
     memory[EVIDENCE] = evidence
     merged = not trying and _have_merged(leader, rival)
     failing = not trying and min(leader[SURPRISE], rival[SURPRISE]) > _SURPRISED
-    if merged or failing or not evidence > -_DECISIVE or _is_lost(memory, rival):
+    if merged or failing or not evidence > -_DECISIVE or _is_wider(memory, rival, _LOST):
         standing, memory[RIVAL_AGE] = memory[RIVAL_AGE] > _STANDING, 0.0
         if standing and not merged:  # a turn may have thrown it off, and its cause remain
             memory[PHASE] = RUNNING
@@ -149,6 +154,8 @@ def _follow(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -
     memory[PHASE], memory[HAS_RUN] = max(memory[PHASE], float(RUNNING)), 1.0
     density = correct(site, memory, leader, slot)
     memory[SET_ASIDE] = AN_OUTLIER if leader[OUTLIER] > 0.5 else USED
+    if memory[BURST] > float(axes(site)):
+        refine(site, memory, leader)
     memory[SINCE_SURVEY] += 1.0
     if memory[SINCE_SURVEY] >= float(LINKS):
         memory[SINCE_SURVEY], heard = 0.0, memory[FRESH]
@@ -169,7 +176,7 @@ def _follow(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -
 @formula
 def _verdict(site: Site, memory: Array, leader: Array) -> int:
     too_few = memory[FRESH] < float(axes(site)) and not driven(site, memory)
-    if memory[PHASE] == UNPLACED or too_few or _is_lost(memory, leader):
+    if memory[PHASE] == UNPLACED or too_few or _is_wider(memory, leader, _LOST):
         return UNDERDETERMINED
     # Against a settled leader, a rival counts once it has stood the test for a while, or leads.
     tested = memory[RIVAL_AGE] > 1.0 + 2.0 * _PROBATION or memory[EVIDENCE] > 0.5 * AS_GOOD
@@ -224,9 +231,12 @@ def _keep_time(site: Site, memory: Array, leader: Array, rival: Array, elapsed: 
 
 
 @formula
-def _learn_interval(memory: Array) -> None:
+def _learn_interval(memory: Array, leader: Array) -> None:
     dt, usual = memory[SINCE_READING], memory[INTERVAL]
     memory[READINGS], memory[SINCE_READING] = min(memory[READINGS] + 1.0, _INTERVALS), 0.0
+    memory[BURST] += 1.0
+    if dt > _TOGETHER * usual:
+        memory[BURST] = 1.0 if _is_wider(memory, leader, _VAGUE) else -HUGE
     if memory[READINGS] > GAP and usual > 0.0:
         dt = min(dt, GAP * usual)
     memory[INTERVAL] += (dt - usual) / memory[READINGS]
@@ -238,7 +248,7 @@ def _use(site: Site, memory: Array, leader: Array, rival: Array, slot: int) -> N
     new = not is_fresh(memory, slot)
     memory[AGES + slot] = memory[LAG]
     starting = memory[PHASE] == STARTING and new and 2.0 * memory[FRESH] < float(LINKS)
-    if not (memory[PHASE] == UNPLACED or starting or _is_lost(memory, leader)):
+    if not (memory[PHASE] == UNPLACED or starting or _is_wider(memory, leader, _LOST)):
         _follow(site, memory, leader, rival, slot)
     elif start(site, memory, leader):
         memory[PHASE], memory[PATIENCE] = STARTING, _LEAST_PATIENCE
@@ -272,7 +282,7 @@ def take(
         elif site[FULL] > 0.0 and kind == ODOMETRY:
             take_odometry(site, memory, leader, rival, value, sigma)
         else:
-            _learn_interval(memory)
+            _learn_interval(memory, leader)
             slot = remember(memory, kind, value, sigma, x, y, z, ref_x, ref_y, ref_z)
             _use(site, memory, leader, rival, slot)
     return report(site, memory, leader, rival)

@@ -4,10 +4,14 @@
 #include <math.h>
 #include <string.h>
 
-/* Copies of these would add 250 bytes. */
+/* Copies of these would add 400 bytes. */
 #if defined(__GNUC__) && defined(__OPTIMIZE_SIZE__)
 static float lesser(float a, float b) __attribute__((noinline));
 static float greater(float a, float b) __attribute__((noinline));
+static float kernel_spread(float *belief) __attribute__((noinline));
+static float kernel_nominal_variance(float *memory, int at) __attribute__((noinline));
+static float kernel_usual_q(float *memory) __attribute__((noinline));
+static int kernel_is_wider(float *memory, float *belief, float share) __attribute__((noinline));
 #endif
 
 static const float v_site[] = {$site};
