@@ -23,12 +23,15 @@ from locmds.device.filter.layout import (
     RESULT_SIZE,
     TDOA,
 )
+from locmds.device.filter.links import nominal_variance
 from locmds.device.filter.motion import predict
 from locmds.device.filter.step import report, reset, take
+from locmds.device.layout import HUGE
 from locmds.device.locator import ENTRIES, STATUSES, checked_anchors, height_limits
 from locmds.errors import InputError
 
 PREDICT = ODOMETRY + 1  # a kind of row that only asks where the tag is
+_NAMES = "range", "tdoa", "azimuth", "elevation"
 _WHOLE, _REAL = (int, np.integer), (float, int, np.floating)
 _ROUNDING = 1e-6  # seconds: the resolution of a Unix time
 
@@ -57,6 +60,8 @@ def _take_row(
     state[_CLOCK] = time
     if kind == RANGE:
         value -= anchors[anchor, _OFFSET]
+    elif kind == TDOA:  # its sigma is that of one arrival
+        sigma *= math.sqrt(2.0)
     at, other = anchors[anchor], anchors[ref if kind == TDOA else anchor]
     site, leader, rival = state[_SITE:], state[_LEADER:], state[_RIVAL:]
     take(
@@ -134,46 +139,46 @@ def _take_each(
 class TrackFix:
     """The tag after one reading, or a row for each of several. NaN stands for no value."""
 
-    __slots__ = ("_dim", "_values")
+    __slots__ = ("_dim", "values")
 
     def __init__(self, values: Array, dim: int) -> None:
-        self._values, self._dim = values, dim
+        self.values, self._dim = values, dim
 
     @property
     def position(self) -> Array:
-        return self._values[..., POSITION : POSITION + self._dim]
+        return self.values[..., POSITION : POSITION + self._dim]
 
     @property
     def velocity(self) -> Array:
-        return self._values[..., layout.VELOCITY : layout.VELOCITY + self._dim]
+        return self.values[..., layout.VELOCITY : layout.VELOCITY + self._dim]
 
     @property
     def sd(self) -> Array:
-        return np.asarray(np.sqrt(self._values[..., COVARIANCE : COVARIANCE + self._dim]))
+        return np.asarray(np.sqrt(self.values[..., COVARIANCE : COVARIANCE + self._dim]))
 
     @property
     def covariance(self) -> Array:
         """Of the position: (d, d), or (t, d, d). A known height has no variance."""
-        return self._values[..., COVARIANCE + ENTRIES[: self._dim, : self._dim]]
+        return self.values[..., COVARIANCE + ENTRIES[: self._dim, : self._dim]]
 
     @property
     def other(self) -> Array:
         """The second position of an ambiguous tag."""
-        return self._values[..., layout.OTHER : layout.OTHER + self._dim]
+        return self.values[..., layout.OTHER : layout.OTHER + self._dim]
 
     @property
     def status(self) -> Any:
-        return STATUSES[self._values[..., layout.STATUS].astype(int)]
+        return STATUSES[self.values[..., layout.STATUS].astype(int)]
 
     @property
     def set_aside(self) -> Any:
         """Whether the reading was taken for an outlier, or was `late`."""
-        return self._values[..., layout.SET_ASIDE] != layout.USED
+        return self.values[..., layout.SET_ASIDE] != layout.USED
 
     @property
     def late(self) -> Any:
         """Whether the reading came too late to be used."""
-        return self._values[..., layout.SET_ASIDE] == layout.TOO_LATE
+        return self.values[..., layout.SET_ASIDE] == layout.TOO_LATE
 
 
 class Tracker:
@@ -209,6 +214,23 @@ class Tracker:
         self._state = state = np.zeros(_STATE_SIZE)
         reset(state)
         state[_SITE:] = *self.heights, 1, np.nan, *self.origin[:2]
+
+    @property
+    def noise(self) -> dict[str, float]:
+        """What it has learnt so far: each kind's sigma, and the ranges' offset and scale."""
+        state, leader, found = self._state, self._state[_LEADER:], {}
+        for at in range(layout.SLOTS, MEMORY_SIZE, layout.SLOT_SIZE):
+            kind = int(state[at + layout.KIND])
+            noise = leader[layout.NOISE + layout.NOISE_SIZE * kind :]
+            if (
+                noise[layout.SEEN]
+                and state[layout.AGES + (at - layout.SLOTS) // layout.SLOT_SIZE] < HUGE
+            ):
+                variance = nominal_variance(state[_SITE:], state, at) * noise[layout.VARIANCE]
+                found[f"{_NAMES[kind]} sigma"] = math.sqrt(variance / (2 if kind == TDOA else 1))
+        if "range sigma" in found:
+            found["range offset"], found["range scale"] = leader[layout.OFFSET : layout.N].tolist()
+        return found
 
     def add_anchor(self, position: ArrayLike, offset: float = 0.0) -> int:
         """One more anchor, at any time. Returns its index."""

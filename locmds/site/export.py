@@ -64,7 +64,7 @@ def export_tracker(tracker: Tracker, ids: list[str], folder: Path, prefix: str =
         ),
         "site": _floats([*tracker.heights, 0]),
         "range_sigma": _floats([tracker.sigmas[filter_layout.RANGE]]),
-        "tdoa_sigma": _floats([tracker.sigmas[filter_layout.TDOA]]),
+        "tdoa_sigma": _floats([2**0.5 * tracker.sigmas[filter_layout.TDOA]]),
         "LATEST": f"{LATEST:g}",
         "kernel": to_c(reset, take),
         "tolerance": _floats([tolerance]),

@@ -16,6 +16,7 @@ from locmds.inference.findings import track_findings, wrong_anchors
 from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.walls import wall_table
 from locmds.limits import check_limit
+from locmds.solvers.causal import causal_estimate
 from locmds.solvers.geographic import on_the_earth
 from locmds.tracking.pipeline import follow
 from locmds.tracking.posterior import Posterior
@@ -42,16 +43,17 @@ def track(network: Network, at: ArrayLike | None = None, causal: bool = False) -
     times, when = np.unique(network.checked_time(), return_inverse=True)
     _check(network)
     wanted = None if at is None else _checked_times(at)
+    solve = causal_estimate if causal else _smooth
     if network.geographic:
         timed = copy.copy(network)
         timed.epoch = when.tolist()
         estimate = on_the_earth(
             timed,
-            lambda flat: _smooth(flat, times, when, None),
-            lambda flat: _smooth(flat, times, when, wanted),
+            lambda flat: solve(flat, times, when, None),
+            lambda flat: solve(flat, times, when, wanted),
         )
     else:
-        estimate = _smooth(network, times, when, wanted)
+        estimate = solve(network, times, when, wanted)
     return replace(estimate, findings=wrong_anchors(estimate) + estimate.findings + network.notes)
 
 
