@@ -17,10 +17,8 @@ class Complete:
 
     @cached_property
     def total(self) -> float:
-        """The sum of squared values."""
-        return float(
-            sum(np.vecdot(row[:i], row[:i], dtype=float) for i, row in enumerate(self.matrix))
-        )
+        """The sum of squared values, which is the stress of points on one spot."""
+        return float(self.stress(np.zeros(1, int), np.zeros((1, len(self.matrix), 1)))[0][0])
 
     def inner_product(self, vectors: Array) -> Array:
         """B v for each row v, without forming B = -J D² J / 2."""
@@ -54,7 +52,7 @@ class Complete:
     def laplacian_solver(self, movable: Array) -> Callable[[Array, Array], Array]:
         n, pinned = len(movable), int((~movable).sum())
         share = 1 / pinned if pinned else 0.0
-        return lambda _, vectors: (vectors + share * vectors.sum(axis=1, keepdims=True)) / n
+        return lambda _, vectors: (vectors + np.full((1, n), share) @ vectors) / n
 
 
 @kernel
@@ -75,23 +73,28 @@ def _stress(matrix: Array, x: Array, stress: Array, gradient: Array, work: Array
     last = x.shape[1] - 1
     for t in range(len(x)):
         for i in range(len(matrix)):
+            own = x[t, 0, i]
             for j in range(i):
-                work[j] = 1e-300
-            for axis in range(last):
+                work[j] = 1e-300 + ((own - x[t, 0, j]) ** 2 if last else 0.0)
+            for axis in range(1, last):
                 own = x[t, axis, i]
                 for j in range(i):
                     work[j] += (own - x[t, axis, j]) ** 2
-            own, total = x[t, last, i], 0.0
+            # The last axis goes with the roots, which leave the other arithmetic idle.
+            own, total, pushed = x[t, last, i], 0.0, 0.0
             for j in range(i):
-                distance = np.sqrt(work[j] + (own - x[t, last, j]) ** 2)
+                gap = own - x[t, last, j]
+                distance = np.sqrt(work[j] + gap * gap)
                 excess = distance - matrix[i, j]
-                total += excess * excess
-                work[j] = excess / distance
+                tension = excess / distance
+                total, pushed, work[j] = total + excess * excess, pushed + tension * gap, tension
+                gradient[t, last, j] -= tension * gap
             stress[t] += total
-            for axis in range(last + 1):
-                own, total = x[t, axis, i], 0.0
+            gradient[t, last, i] += pushed
+            for axis in range(last):
+                own, pushed = x[t, axis, i], 0.0
                 for j in range(i):
                     force = work[j] * (own - x[t, axis, j])
-                    total += force
+                    pushed += force
                     gradient[t, axis, j] -= force
-                gradient[t, axis, i] += total
+                gradient[t, axis, i] += pushed

@@ -97,11 +97,12 @@ class Fitting:
             raw, total = (
                 float(pairs.weight[0] @ v**2) for v in (distances[0] - fitted, distances[0])
             )
-            first = np.flatnonzero(np.diff(pairs.value[0], prepend=-1))
-            monotone = (
-                pairs.value[0, first],
-                np.add.reduceat(fitted, first) / np.diff(first, append=len(fitted)),
-            )
+            values = pairs.value[0]
+            if not (differs := values[1:] != values[:-1]).all():  # ties get their mean
+                first = np.flatnonzero(np.append(True, differs))
+                sizes = np.diff(first, append=len(fitted))
+                values, fitted = values[first], np.add.reduceat(fitted, first) / sizes
+            monotone = values, fitted
             return Embedding(
                 self.method, positions, _root(raw, total), raw, groups, data, monotone=monotone
             )

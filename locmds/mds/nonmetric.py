@@ -1,13 +1,13 @@
 """Non-metric MDS: only the order of the dissimilarities counts."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.mds.pairs import Pairs
+from locmds.mds.pairs import Pairs, of_trials
+from locmds.numerics.isotonic import isotonic
 
 Ties = Literal["weak", "strong"]
 # Stress pushes points apart, so in a sound map hardly any is this much nearer to its neighbour.
@@ -46,21 +46,17 @@ class Ordinal:
 
     def stress(self, trials: Array, x: Array) -> tuple[Array, Array]:
         distances = self.pairs.distances(x)
-        weight = self.pairs.weight[trials if len(self.pairs.weight) > 1 else slice(1)]
+        weight = of_trials(self.pairs.weight, trials)
         disparities, pull = self.disparities(trials, distances)
-        excess = distances - disparities
+        excess = np.subtract(distances, disparities, out=disparities)
         size, misfit = (np.vecdot(v if self._even else v * weight, v) for v in (distances, excess))
         squared = misfit / (size + 1e-300)
-        size = size * (weight[0, 0] if self._even else 1) + 1e-300
-        # The gradient is that of a raw stress toward these targets.
-        distances *= squared[:, None]
-        distances += disparities
+        slopes = excess  # of misfit / size, times size / 2
+        slopes -= squared[:, None] * distances
         if pull is not None:
-            distances += pull
-        gradient = replace(self.pairs, value=distances, weight=weight).stress(np.arange(len(x)), x)[
-            1
-        ]
-        return squared * self.total, gradient * (self.total / size)[:, None, None]
+            slopes -= pull
+        gradient = self.pairs.gradient(x, distances, slopes if self._even else slopes * weight)
+        return squared * self.total, gradient * (self.total / (size + 1e-300))[:, None, None]
 
     def disparities(self, trials: Array, distances: Array) -> tuple[Array, Array | None]:
         """The monotone fit to distances (t, m); and for rank images, which move with the distances,
@@ -71,7 +67,7 @@ class Ordinal:
         if self._order is not None:
             order = (self._order[rows] + m * np.arange(count)[:, None]).ravel()
         # Lifting each configuration, or each tie, above the one before lets one call serve all.
-        step = 1.001 * distances.max() + 1e-300
+        step = 1.001 * distances.max() + 1e-300 if count > 1 or self._any_ties else 0.0
         if self._any_ties:
             tied = self._tied[rows].ravel()
             if not self._strong:
@@ -112,11 +108,9 @@ def _monotone(
     series: Array, weight: Array | None, blocks: Array | None, rank_images: bool
 ) -> tuple[Array, Array | None]:
     """A rising series near this one, constant within the `blocks` that start at these places."""
-    from scipy.optimize import isotonic_regression
-
     if blocks is None and not rank_images:
         weight = None if weight is None else weight + 1e-12 * weight.max()
-        return isotonic_regression(series, weights=weight).x, None
+        return isotonic(series, weight), None
     weight = np.ones(len(series)) if weight is None else weight + 1e-12 * weight.max()
     first = np.arange(len(series)) if blocks is None else blocks
     sizes, totals = np.diff(first, append=len(series)), np.add.reduceat(weight, first)
@@ -125,7 +119,7 @@ def _monotone(
         return np.asarray(np.add.reduceat(values * weight, first) / totals)
 
     if not rank_images:
-        return np.repeat(isotonic_regression(means(series), weights=totals).x, sizes), None
+        return np.repeat(isotonic(means(series), totals), sizes), None
     present = np.flatnonzero(weight > 2e-12 * weight.max())
     source = np.arange(len(series))
     source[present] = present[np.argsort(series[present])]

@@ -26,25 +26,34 @@ class Pairs:
             used &= weights > 0
         value = matrix[used].astype(float, copy=False)[None]
         weight = np.ones_like(value) if weights is None else weights[used][None]
-        links = np.stack(np.divmod(np.flatnonzero(used), len(matrix)), axis=1)
+        ends = np.indices(used.shape, np.int32, sparse=True)
+        links = np.stack([np.broadcast_to(end, used.shape)[used] for end in ends], axis=1)
         return cls(len(matrix), links, value, weight)
 
     @property
     def total(self) -> float:
         """The first trial's weighted sum of squared values."""
-        return float(self.weight[0] @ self.value[0] ** 2)
+        return float(np.einsum("m,m,m", self.weight[0], self.value[0], self.value[0]))
 
     def distances(self, x: Array) -> Array:
         """Each pair's distance (t, m) in configurations (t, n, d)."""
-        distances = np.empty((len(x), len(self.links)))
-        _pair_distances(self.links, np.ascontiguousarray(x), distances)
+        distances = np.zeros((len(x), len(self.links)))
+        _distances(self.links, np.ascontiguousarray(x.mT), distances)
         return distances
+
+    def gradient(self, x: Array, distances: Array, slopes: Array) -> Array:
+        """Of a function (t, n, d) of these distances (t, m), from its slopes for them."""
+        by_axis = np.ascontiguousarray(x.mT)
+        gradient = np.zeros(by_axis.shape)
+        _add_forces(self.links, by_axis, distances, slopes, gradient, np.empty(len(self.links)))
+        return gradient.mT.copy()
 
     def stress(self, trials: Array, x: Array) -> tuple[Array, Array]:
         """The raw stress of configurations (t, n, d), and half of its gradient."""
-        gradient, x = np.zeros(x.shape), np.ascontiguousarray(x)
-        rows = np.stack([trials % len(self.value), trials % len(self.weight)], axis=1)
-        return _pair_stress(self.links, self.value, self.weight, rows, x, gradient), gradient
+        distances = self.distances(x)
+        excess = distances - of_trials(self.value, trials)
+        slopes = excess * of_trials(self.weight, trials)
+        return np.vecdot(slopes, excess), self.gradient(x, distances, slopes)
 
     def matrices(self, layer: Array | None = None) -> Array:
         """(trials, n, n): the weighted mean of each pair's values, and NaN for a gap.
@@ -105,6 +114,11 @@ class Pairs:
         )
 
 
+def of_trials(rows: Array, trials: Array) -> Array:
+    """Their rows, unless one serves them all."""
+    return rows[trials] if len(rows) > 1 else rows
+
+
 @kernel
 def _weighted_means(cells: Array, value: Array, weight: Array, means: Array, totals: Array) -> None:
     for trial in range(len(value)):
@@ -120,36 +134,26 @@ def _weighted_means(cells: Array, value: Array, weight: Array, means: Array, tot
 
 
 @kernel
-def _pair_stress(
-    links: Array, value: Array, weight: Array, rows: Array, x: Array, gradient: Array
-) -> Array:
-    """The raw stress of each configuration. Half of its gradient is added to `gradient`."""
-    stress = np.empty(len(x))
+def _distances(links: Array, x: Array, distances: Array) -> None:
     for t in range(len(x)):
-        row, weight_row, total = rows[t, 0], rows[t, 1], 0.0
+        for axis in range(x.shape[1]):
+            for pair in range(len(links)):
+                i, j = np.uintp(links[pair, 0]), np.uintp(links[pair, 1])
+                distances[t, pair] += (x[t, axis, i] - x[t, axis, j]) ** 2
         for pair in range(len(links)):
-            i, j = np.uintp(links[pair, 0]), np.uintp(links[pair, 1])
-            square = 0.0
-            for axis in range(x.shape[2]):
-                square += (x[t, i, axis] - x[t, j, axis]) ** 2
-            distance = np.sqrt(square)
-            excess = distance - value[row, pair]
-            total += weight[weight_row, pair] * excess * excess
-            tension = weight[weight_row, pair] * excess / distance if distance > 0 else 0.0
-            for axis in range(x.shape[2]):
-                force = tension * (x[t, i, axis] - x[t, j, axis])
-                gradient[t, i, axis] += force
-                gradient[t, j, axis] -= force
-        stress[t] = total
-    return stress
+            distances[t, pair] = np.sqrt(distances[t, pair])
 
 
 @kernel
-def _pair_distances(links: Array, x: Array, distances: Array) -> None:
+def _add_forces(
+    links: Array, x: Array, distances: Array, slopes: Array, gradient: Array, tension: Array
+) -> None:
     for t in range(len(x)):
         for pair in range(len(links)):
-            i, j = np.uintp(links[pair, 0]), np.uintp(links[pair, 1])
-            square = 0.0
-            for axis in range(x.shape[2]):
-                square += (x[t, i, axis] - x[t, j, axis]) ** 2
-            distances[t, pair] = np.sqrt(square)
+            tension[pair] = slopes[t, pair] / distances[t, pair] if distances[t, pair] > 0 else 0.0
+        for axis in range(x.shape[1]):
+            for pair in range(len(links)):
+                i, j = np.uintp(links[pair, 0]), np.uintp(links[pair, 1])
+                force = tension[pair] * (x[t, axis, i] - x[t, axis, j])
+                gradient[t, axis, i] += force
+                gradient[t, axis, j] -= force

@@ -1,7 +1,7 @@
 """Metric MDS onto a sphere, where distances are arcs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,9 +35,8 @@ class Spherical:
     def stress(self, trials: Array, x: Array) -> tuple[Array, Array]:
         unit, angles, radius = self.fit(x)
         excess = radius * angles - self.pairs.value
-        # The gradient is that of a raw stress on the chords, toward these targets.
-        targets = 2 * np.sin(angles / 2) - excess * radius / np.maximum(np.cos(angles / 2), 1e-6)
-        gradient = replace(self.pairs, value=targets).stress(np.arange(len(x)), unit)[1]
+        slopes = self.pairs.weight * excess * radius / np.maximum(np.cos(angles / 2), 1e-6)
+        gradient = self.pairs.gradient(unit, 2 * np.sin(angles / 2), slopes)  # by way of the chords
         gradient -= np.vecdot(gradient, unit)[..., None] * unit
         return np.vecdot(excess * self.pairs.weight, excess), gradient / np.linalg.norm(
             x, axis=2, keepdims=True
