@@ -24,7 +24,7 @@ _CHECKED = 0.05  # the least redundancy at which a reading's own residual says a
 
 # Squares for short ranges and only their size for long ones, which holds even where nearly half of
 # the links are blocked. It is convex in the residuals, so it comes before any loss that is not.
-_FORGIVING, _STEPS = Huber(1.0, short_factor=1e4), 15
+FORGIVES_LATE, FORGIVES_ALL, _STEPS = Huber(1.0, short_factor=1e4), Huber(1.0), 15
 _SHARPENING = 64.0  # of a variance that was fitted to a bent layout, and so is far too wide
 _RESCALINGS = 5
 BELIEVED = 4.0  # times a stated variance: up to this, high costs are put down to a bent layout
@@ -88,11 +88,11 @@ def in_sigmas(
     return replace(problem, weight=problem.weight / factors[:, problem.layout.term_of])
 
 
-def unbent(problem: Problem, state: Array, fitted: Array) -> Array:
+def unbent(problem: Problem, state: Array, fitted: Array, loss: Loss = FORGIVES_LATE) -> Array:
     """From a least-squares state, one that fits most readings well and ignores the rest."""
     scaled = in_sigmas(problem, state, fitted, believed=np.inf)
     sharpening = np.where(fitted, _SHARPENING, 1)[problem.layout.term_of]
-    sharp = replace(scaled, weight=scaled.weight * sharpening, loss=_FORGIVING)
+    sharp = replace(scaled, weight=scaled.weight * sharpening, loss=loss)
     return minimise(sharp, state, _STEPS).state
 
 

@@ -16,7 +16,7 @@ from locmds.tracking.wheels import Slip
 
 # Errors that last also come back when a tag does, which no correlation shows, and then pass for
 # a scale or offsets. If all of the noise lasts, each of those needs so much more chi-square.
-DOUBT = 2 * AS_GOOD
+_DOUBT = 2 * AS_GOOD
 _ANY_COST = 1e9  # with stated sigmas only its changes count, and no hypothesis may gain it all
 _RIDGE = 1e-9  # of the information: a common offset is also the sum of the devices' own
 _LEAST_SPARE = 0.05  # of a reading: a fit that follows it so closely says nothing of its error
@@ -267,7 +267,7 @@ def improved(fit: Fit, stage: Stage) -> tuple[Fit, float]:
     diagonal = np.append(inverse[:, inverse.shape[1] // 2], 0)
     fit = replace(fit, spare=spare, variance=diagonal[unknowns.columns.path[:, 0]].sum(axis=1))
     # The second step frees the common errors, so that the lack of one does not pass for persistence.
-    change = (shared_errors(fit, found, DOUBT)[0] - fit.errors) * (
+    change = (shared_errors(fit, found, _DOUBT)[0] - fit.errors) * (
         fit.shared.required | stage.shared
     )
     steps = found.step(np.column_stack([change, _freed(fit, found)]))

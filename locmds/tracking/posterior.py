@@ -13,11 +13,12 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.noise.variance import widening
 from locmds.numerics.banded import Rows, quadratic_forms
-from locmds.tracking.fit import DOUBT, Fit, Solved, linearised, shared_errors, solved
+from locmds.tracking.fit import Fit, Solved, linearised, shared_errors, solved
 from locmds.tracking.motion import Cubics
 
 _PROBES = 16  # lasting errors, which the links take in turn
 _LEAST_SHOWN = 0.1  # of a lasting error, in the residuals; the paths absorb the rest
+_LASTING = 0.7  # of the correlated noise: the tempering has counted the rest
 _AT_ONCE = 50_000  # times, which bounds the memory
 
 
@@ -25,7 +26,7 @@ class Posterior:
     def __init__(self, fit: Fit) -> None:
         self.fit, found = fit, solved(fit, linearised(fit), damped=False)
         self.system, self.inverse = found.system, found.factor.inverse()
-        likely, moment = shared_errors(fit, found, DOUBT / 2)  # what is doubted may still be there
+        likely, moment = shared_errors(fit, found, 0.0)  # what is doubted may still be there
         self.moment = moment + np.outer(likely - fit.errors, likely - fit.errors)
         shared, own = _root(self.moment), _root(found.own_inverse)
         border = np.block(
@@ -96,5 +97,5 @@ def _lasting(fit: Fit, found: Solved) -> list[Array]:
         steps = np.vstack([found.factor.solve(pull[:n]) - moves @ own, own, 0 * pull[n + count :]])
         whole = rows.weight @ sigma**2
         shown = max(1 - np.vdot(pull, steps) / whole, _LEAST_SHOWN)
-        columns.append(steps * np.sqrt(law.correlation / shown))
+        columns.append(steps * np.sqrt(_LASTING * law.correlation / shown))
     return columns
