@@ -48,7 +48,6 @@ def plot_plan(
             if len(chosen):
                 axes.plot(*chosen[:, :2].T, marker, markersize=size, color=colour, label=label)
         axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
-        axes.ticklabel_format(style="plain")  # map coordinates run to millions
         axes.use_sticky_edges = False
         axes.margins(0.08)  # room for the labels of anchors on the outer walls
     entries = panels[0].get_legend_handles_labels()[0]

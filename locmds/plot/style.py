@@ -27,6 +27,7 @@ _SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-5, 8),  # map coordinates run to millions
     "grid.color": "0.9",
     "lines.linewidth": 1.2,
     "lines.markersize": 4.5,

@@ -75,10 +75,12 @@ class NetworkView:
         """The truth on these axes, if it has them."""
         return None if self.truth is None or pair[1] >= self.truth.shape[1] else self.truth[:, pair]
 
-    def ellipses(self, pair: list[int]) -> tuple[Array, str]:
+    def ellipses(self, pair: list[int], among: Any = slice(None)) -> tuple[Array, str]:
         """Outlines of as many ellipses as can be read, and their entry in the legend."""
-        at, blocks = self.positions[:, pair], self.covariance[:, pair][:, :, pair]
-        known = np.isfinite(blocks).all(axis=(1, 2)) & np.isfinite(at[:, 0]) & ~self.is_anchor
+        at, blocks = self.positions[among][:, pair], self.covariance[among][:, pair][:, :, pair]
+        known = (
+            np.isfinite(blocks).all(axis=(1, 2)) & np.isfinite(at[:, 0]) & ~self.is_anchor[among]
+        )
         at, blocks = at[known], blocks[known]
         rows = _uncrowded(at, blocks)
         part = f" ({len(rows):,} of {len(at):,})" if len(rows) < len(at) else ""

@@ -110,7 +110,7 @@ def node_layers(view: NetworkView, describe: Describe, pair: list[int]) -> Itera
         return
     shown = np.concatenate(list(groups.values()))
     sought, size = shown[~view.is_anchor[shown]], float(np.clip(130 / len(shown) ** 0.5, 3, 8))
-    outlines, name = view.ellipses(pair)
+    outlines, name = view.ellipses(pair, shown)
     if len(outlines):
         yield line(broken(outlines), name, COLOURS[0], 1, **ELLIPSE_FILL)
     truth = view.true(pair)

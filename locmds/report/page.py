@@ -16,6 +16,9 @@ Html = NewType("Html", str)
 
 # The browser itself refuses anything from outside the file.
 _POLICY = "default-src 'unsafe-inline' 'unsafe-eval' data: blob:"
+# Plotly logs a replay that is cut short, and rejects it with no reason. That is no error.
+_SCRIPT = """Plotly.setPlotConfig({logging: 0});
+addEventListener("unhandledrejection", event => event.reason ?? event.preventDefault());"""
 _CONFIG = {
     "displaylogo": False,
     "displayModeBar": True,
@@ -35,6 +38,7 @@ def write_page(path: PathLike, title: str, parts: Iterable[Html]) -> None:
 <title>{escape(title)}</title>
 <style>{files("locmds.report").joinpath("page.css").read_text("utf-8")}</style>
 <script>{get_plotlyjs()}</script>
+<script>{_SCRIPT}</script>
 </head>
 <body>
 <h1>{escape(title)}</h1>

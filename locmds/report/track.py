@@ -9,13 +9,14 @@ from locmds.arrays import Array
 from locmds.core.estimate import Status
 from locmds.io.text import PathLike
 from locmds.plot.paths import TRUE_PATH, Tag, TrackView
-from locmds.plot.view import VERDICT_COLOURS, broken, joined, outlines
+from locmds.plot.view import COLOURS, VERDICT_COLOURS, broken, joined, outlines
 from locmds.report import charts, health, maps, page
 from locmds.report.charts import Spec, line, markers
 from locmds.report.page import Html
 from locmds.report.site import Solved, counted
+from locmds.simulation.track_scores import gaps
 
-_MOST_TAGS, _MOST_NAMED = 100, 12
+_MOST_TAGS, _MOST_NAMED = 100, len(COLOURS)
 _MOST_STOPS, _MOST_STOPS_OF_ALL_TAGS = 300, 4000  # of the slider
 _TRAIL_STEPS, _TRAIL_POINTS = 6, 16
 _SLACK = 1e-3  # seconds, so that rounding puts no stop just before its row
@@ -90,8 +91,7 @@ def map_section(title: str, view: TrackView, describe: maps.Describe, remark: st
 
 def _add_replay(figure: Spec, view: TrackView, tags: list[Tag], describe: maps.Describe) -> None:
     """Plotly's own slider steps through frames, each of which replaces the last few traces."""
-    times = _stops(tags)
-    step = np.diff(times).max(initial=_SLACK)
+    times, step = _stops(tags)
     trail = np.linspace(-_TRAIL_STEPS * step, 0, _TRAIL_POINTS)
     rows = np.stack(
         [tag.rows_at(times[:, None] + trail + _SLACK, 2 * step) for tag in tags], axis=1
@@ -106,16 +106,16 @@ def _add_replay(figure: Spec, view: TrackView, tags: list[Tag], describe: maps.D
     figure["layout"] |= _controls([f"{time:.12g}" for time in times])
 
 
-def _stops(tags: list[Tag]) -> Array:
-    """The slider's times: round ones, from the first row to the last."""
-    first, last = min(tag.times[0] for tag in tags), max(tag.times[-1] for tag in tags)
-    usual = np.median(np.concatenate([np.diff(tag.times, prepend=0) for tag in tags]))
+def _stops(tags: list[Tag]) -> tuple[Array, float]:
+    """The slider's times and their step. They are round, and skip the gaps that all tags share."""
+    times = np.unique(np.concatenate([tag.times for tag in tags]))
     most = min(_MOST_STOPS, _MOST_STOPS_OF_ALL_TAGS // len(tags))
-    least = max((last - first) / most, 0.99 * usual, _SLACK)
+    steps = np.append(np.diff(times)[~gaps(times)], _SLACK)
+    least = max(steps.sum() / most, np.median(steps) - _SLACK, _SLACK)
     round_steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
-    step = round_steps[round_steps >= least][0]
-    between = step * np.arange(np.ceil(first / step), last / step)
-    return np.unique(np.hstack([first, between, last]).round(3))
+    step = float(round_steps[round_steps >= least][0])
+    stops = np.unique((step * np.ceil((times - _SLACK / 2) / step)).round(3)) + 0.0  # no "-0"
+    return stops[:: len(stops) // (2 * most) + 1], step
 
 
 def _moment(view: TrackView, tags: list[Tag], rows: Array, texts: Array) -> list[Spec]:
@@ -161,17 +161,17 @@ def _over_time(view: TrackView) -> Html:
     errors: list[Spec] = []
     heights: list[Spec] = []
 
-    def curve(tag: Tag, points: Array, name: str, width: float, dash: str = "") -> Spec:
+    def curve(tag: Tag, points: Array, width: float, dash: str = "", key: bool = True) -> Spec:
         hover = {"hoverinfo": "all", "hovertemplate": "%{y:.3g} m at %{x:.1f} s<extra></extra>"}
-        name = f"{tag.id}: {name}" if len(tags) > 1 else name
-        return line(points, name, tag.colour, width, dash, **hover)
+        group = {"legendgroup": str(tag.rows[0]), "showlegend": key}
+        return line(points, str(tag.id), tag.colour, width, dash, **hover, **group)
 
     for tag in tags:
         if (true := view.error_curve(tag, most)) is not None:
-            errors.append(curve(tag, true, "against the truth", 1))
-        errors.append(curve(tag, tag.curve(view.stated_errors, most), "stated (RMS)", 2, "dot"))
+            errors.append(curve(tag, true, 1))
+        errors.append(curve(tag, tag.curve(view.stated_errors, most), 2, "dot", key=true is None))
         if nodes.positions.shape[1] == 3:
-            heights.append(curve(tag, tag.curve(nodes.positions[:, 2], most), "height", 1.4))
+            heights.append(curve(tag, tag.curve(nodes.positions[:, 2], most), 1.4))
     x = charts.axis("time from the start (s)")
     y = charts.axis("horizontal error (m)", rangemode="tozero")
     parts = [page.chart("over-time", charts.figure(errors, x, y, dragmode="zoom", showlegend=True))]
@@ -180,5 +180,10 @@ def _over_time(view: TrackView) -> Html:
         parts.append(page.chart("height", figure))
     some = f"These are the first {len(tags)} of {len(view.tags):,} tags."
     long = any(len(tag.rows) > most for tag in tags)
-    said = page.note(some * (len(tags) < len(view.tags)), "The curves show a sample." * long)
+    said = page.note(
+        "Dotted: the stated RMS error.",
+        "Solid: the error against the truth." * bool(view.comparison),
+        some * (len(tags) < len(view.tags)),
+        "The curves show a sample." * long,
+    )
     return page.section("Over time", said, *parts)

@@ -157,7 +157,13 @@ def test_a_track(browser, cli, tmp_path):
             r"(\S+) s from the start", page.locator("#map .slider-group").text_content()
         )
         assert time == pytest.approx(8, abs=1)
+        stop = page.evaluate("document.getElementById('map').layout.sliders[0].active")
         assert expected(time) == markers()
+
+        play, pause = page.locator("#map .updatemenu-button").all()
+        play.click()
+        page.wait_for_function(f"document.getElementById('map').layout.sliders[0].active > {stop}")
+        pause.click()  # which must raise no error
 
 
 def test_a_study(browser, cli, tmp_path):

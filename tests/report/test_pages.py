@@ -57,6 +57,13 @@ def test_a_large_track_shows_a_sample(tmp_path, tags):
     assert "sample: 10,000 of 100,000 positions" in body(path)
 
 
+def test_the_slider_skips_a_night_without_readings(tmp_path):
+    times = np.append(np.arange(50) / 2, 86_400 + np.arange(50) / 2)
+    solved, view = large(["T"] * 100, 1.7e9 + times)
+    write_track_report(path := tmp_path / "r.html", solved, TrackView(view, 1.7e9 + times))
+    assert list(map(float, re.findall(r'"label":"([-\d.]+)"', body(path)))) == times.tolist()
+
+
 def test_a_tag_is_neither_drawn_nor_replayed_across_a_gap():
     times = np.append(np.arange(20), 100 + np.arange(20.0))
     tag = Tag("T", 5 + np.arange(40), times)
