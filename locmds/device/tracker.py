@@ -219,13 +219,11 @@ class Tracker:
     def noise(self) -> dict[str, float]:
         """What it has learnt so far: each kind's sigma, and the ranges' offset and scale."""
         state, leader, found = self._state, self._state[_LEADER:], {}
-        for at in range(layout.SLOTS, MEMORY_SIZE, layout.SLOT_SIZE):
+        for slot in np.flatnonzero(state[layout.AGES : layout.SLOTS] < HUGE):
+            at = layout.SLOTS + layout.SLOT_SIZE * slot
             kind = int(state[at + layout.KIND])
             noise = leader[layout.NOISE + layout.NOISE_SIZE * kind :]
-            if (
-                noise[layout.SEEN]
-                and state[layout.AGES + (at - layout.SLOTS) // layout.SLOT_SIZE] < HUGE
-            ):
+            if noise[layout.SEEN]:
                 variance = nominal_variance(state[_SITE:], state, at) * noise[layout.VARIANCE]
                 found[f"{_NAMES[kind]} sigma"] = math.sqrt(variance / (2 if kind == TDOA else 1))
         if "range sigma" in found:

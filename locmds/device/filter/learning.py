@@ -24,9 +24,9 @@ from locmds.device.filter.layout import (
 from locmds.device.filter.motion import axes
 from locmds.device.layout import Site
 
-# ln q begins with an sd of 3, since tags differ by a factor of 1,000. The gain then falls to one
+# ln q begins with an sd of 1.7, since tags differ 1,000-fold. The gain then falls to one
 # that leaves q a scatter of 25 %, which costs under 1 % of the error.
-_FIRST_Q_VARIANCE, _LEAST_Q_GAIN = 9.0, 0.1
+_FIRST_Q_VARIANCE, _LEAST_Q_GAIN = 3.0, 0.1
 _LEAST_Q, _MOST_Q = 1e-4, 1e3  # of the first q
 # The noise's gain is 3 / readings, so that a first guess fades as their cube. It ends at a memory
 # of 1,000 readings, which gives a sigma to 2 %.
@@ -41,7 +41,7 @@ _LASTING_GAIN, _BY_CHANCE, _MOST_LASTING = 0.003, 0.1, 0.9
 _LEVERAGE_GAIN = 0.05
 BIAS_SD = 0.02  # of the scale, and as a share of a typical link of the offset
 _BIAS_DRIFT = 1e-6  # of that variance, a reading
-_LEAST_LASTING = 0.1  # of the noise's variance: no device's links are quite alike
+_LEAST_LASTING = 0.15  # of the noise's variance: no device's links are quite alike
 _BIAS_TAIL = 0.25  # the prior is Student's t with 4 degrees of freedom
 
 
@@ -97,10 +97,10 @@ def hold_bias(site: Site, memory: Array, belief: Array, weight: float) -> None:
     An error that a link keeps is one piece of evidence, but the filter counts it at each reading.
     So the prior is counted as often: x -= P b (lasting share / links) / var(b). Else a bias that
     the layout hardly shows would take up those errors, and move the tag by many times their size.
-    With no link to spare nothing shows a bias, and the filter would drift to whichever one makes
-    the path smoothest.
+    With one link to spare or none, as under four anchors on a ceiling, a bias can pass for a
+    height. The filter would drift along that way, so it is held harder.
     """
-    spare = memory[FRESH] > float(axes(site))
+    spare = memory[FRESH] > float(axes(site) + 1)
     rate = weight * ((_LEAST_LASTING + lasting(belief)) / memory[FRESH] if spare else 0.5)
     scale_prior = BIAS_SD * BIAS_SD
     offset_prior = scale_prior * memory[FIRST_SIZE] * memory[FIRST_SIZE]

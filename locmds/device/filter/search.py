@@ -59,6 +59,7 @@ _STOP = 1e-3  # of chi-square: a step that would gain less is a thirtieth of an 
 _RIDGE = 1e-5  # of the information's trace: about the least that float32 can tell from zero
 _APART = 16.0  # squared sds: a minimum that is nearer is the leader's own
 _SKEW = 0.1  # keeps a start out of the plane of a usual wall
+_CALM = 0.2  # of the first q, which also has to cover turns: between them a tag needs less
 _TIE = 0.01  # of the cost, so that rounding does not choose between mirror images
 # Outliers, before any are seen: one reading in 20, twice as wide as the first sigma.
 _FIRST_SHARE, _FIRST_WIDTH = 0.05, 4.0
@@ -162,7 +163,7 @@ def _place(site: Site, memory: Array, belief: Array, x: float, y: float, z: floa
     _set_position(site, memory, belief, x, y, z)
     forget_velocity(site, memory, belief)
     for group in range(2):
-        belief[Q + group], belief[Q_INFORMATION + group] = first_q(site, memory, group), 0.0
+        belief[Q + group], belief[Q_INFORMATION + group] = _CALM * first_q(site, memory, group), 0.0
     for slot in range(LINKS):
         belief[BLOCKED + slot] = _FIRST_SHARE
 

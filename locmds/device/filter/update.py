@@ -57,7 +57,6 @@ _PEAK, _T_PEAK = float(1 / np.sqrt(2 * np.pi)), float(2 / np.pi)
 _WIDE = 9.0  # of S: outliers and turns are at least 3 sd wide, or they would pass for noise
 _LEAN = 0.95  # an outlying range is 40 times as often long as short
 _PERSISTENCE = 0.7  # how far a link's own record sets its chance of an outlier
-_FAR = 100.0  # e² / S, past which a Gaussian is as good as zero
 _MOST_ODDS = 30.0  # that one reading gives a turn, so that it takes two or three to show one
 
 
@@ -98,7 +97,7 @@ def _project(
 
 @inlined
 def _gaussian(miss: float, inverse: float) -> float:
-    density: float = _PEAK * np.sqrt(inverse) * np.exp(-0.5 * min(miss * miss * inverse, _FAR))
+    density: float = _PEAK * np.sqrt(inverse) * np.exp(-0.5 * miss * miss * inverse)
     return density
 
 
@@ -170,12 +169,12 @@ def correct(site: Site, memory: Array, belief: Array, slot: int) -> float:
         hold_bias(site, memory, belief, weight * variance)
 
     # Shiryaev's test for a turn or a stop, after which the innovations of all links are wide. One
-    # is expected each time that the tag crosses the site.
-    hazard = memory[INTERVAL] * memory[SPEED] / memory[SIZE]
-    odds = min(
-        _gaussian(miss, inverse / _WIDE) / density,
-        _MOST_ODDS,
-    )
+    # is expected each time that the tag crosses the site, but a sudden miss can be its doing only
+    # if the tag covers an sd in a round of the links.
+    stride = memory[SPEED] * memory[INTERVAL]
+    sudden = stride * memory[FRESH] * stride * memory[FRESH] * slope * inverse
+    hazard = stride / memory[SIZE] * min(sudden, 1.0)
+    odds = min(_gaussian(miss, inverse / _WIDE) / density, _MOST_ODDS)
     belief[TURN_ODDS] = (belief[TURN_ODDS] + hazard) * odds
     if belief[TURN_ODDS] > 1.0:
         belief[TURN_ODDS] = 0.0

@@ -10,6 +10,8 @@ static float lesser(float a, float b) __attribute__((noinline));
 static float greater(float a, float b) __attribute__((noinline));
 static float kernel_spread(float *belief) __attribute__((noinline));
 static float kernel_nominal_variance(float *memory, int at) __attribute__((noinline));
+static float kernel_along(float *belief, int at, float gx, float gy, float gz, float go, float gs)
+    __attribute__((noinline));
 static float kernel_usual_q(float *memory) __attribute__((noinline));
 static int kernel_is_wider(float *memory, float *belief, float share) __attribute__((noinline));
 #endif
