@@ -32,6 +32,7 @@ SYMBOLS = {
     Status.ANCHOR: "triangle-up",
 }
 ELLIPSE_FILL = {"fill": "toself", "fillcolor": "rgba(0,114,178,0.07)"}
+_TRUTH = COLOURS[1], "cross-thin-open"
 _MOST_LINKS, _MOST_INK = 5_000, 180
 _MARGIN = 0.08  # of the map's width
 
@@ -40,7 +41,7 @@ def describer(view: NetworkView, given: Array | None = None, when: Any = None) -
     """`given` has the positions in degrees, if they are geographic. `when` names rows' times."""
     names, at = ("xyz", view.positions) if given is None else (("lat", "lon", "alt"), given)
     specs = ["z.3f" if given is None else "z.8f"] * 2 + ["z.3f"]
-    verdicts = list(Status)
+    verdicts, unit = list(Status), " m" if given is None else " m (east first)"
 
     def describe(rows: Array) -> list[str]:
         sds = np.sqrt(view.covariance[rows].diagonal(axis1=1, axis2=2).clip(min=0))
@@ -51,7 +52,7 @@ def describer(view: NetworkView, given: Array | None = None, when: Any = None) -
         ):
             status = verdicts[view.status[k]]
             place = ", ".join(f"{n} {v:{s}}" for n, v, s in zip(names, point, specs, strict=False))
-            spread = "sd " + ", ".join(f"{value:.2g}" for value in sd) + " m"
+            spread = "sd " + ", ".join(f"{value:.2g}" for value in sd) + unit
             if not sum(sd) > 0:
                 spread = "" if status == Status.ANCHOR or sum(sd) == 0 else "sd unknown"
             lines = f"<b>{plain(view.ids[k])}</b> ({status})", plain(moment), place, spread
@@ -115,11 +116,9 @@ def node_layers(view: NetworkView, describe: Describe, pair: list[int]) -> Itera
         yield line(broken(outlines), name, COLOURS[0], 1, **ELLIPSE_FILL)
     truth = view.true(pair)
     if truth is not None and len(rows := sought[np.isfinite(truth[sought, 0])]):
-        yield from _tied(at[rows], truth[rows], "truth", COLOURS[1], "cross-thin-open", size)
+        yield from _tied(at[rows], markers(truth[rows].T, "truth", *_TRUTH, size), truth[rows])
     if len(rows := sought[view.has_other[sought]]):
-        texts = [f"The other position of<br>{text}" for text in describe(rows)]
-        look = COLOURS[4], "square-open", size
-        yield from _tied(at[rows], other[rows], "its other position", *look, hovertext=texts)
+        yield from _tied(at[rows], other_positions(view, rows, describe, pair, size), other[rows])
     if len(rows := view.wrong_anchors()):
         yield _wrong_anchors(view, rows, pair)
     for status, rows in groups.items():
@@ -142,12 +141,21 @@ def _label_sides(at: Array) -> list[str]:
     ]
 
 
-def _tied(
-    starts: Array, ends: Array, name: str, colour: str, symbol: str, size: float, **more: Any
-) -> Iterator[Spec]:
-    """Markers, each with a line from its node."""
-    yield line(broken(np.stack([starts, ends], axis=1)), "", colour, size / 8, legendgroup=name)
-    yield markers(ends.T, name, colour, symbol, size, legendgroup=name, **more)
+def other_positions(
+    view: NetworkView, rows: Array, describe: Describe, pair: list[int], size: float
+) -> Spec:
+    texts = [f"The other position of<br>{text}" for text in describe(rows)]
+    look = VERDICT_COLOURS[Status.AMBIGUOUS], "square-open", size
+    return markers(view.other[rows][:, pair].T, "its other position", *look, hovertext=texts)
+
+
+def _tied(starts: Array, marks: Spec, ends: Array) -> Iterator[Spec]:
+    """Markers at `ends`, each with a line from its node."""
+    look, group = marks["marker"], {"legendgroup": marks["name"]}
+    yield (
+        line(broken(np.stack([starts, ends], axis=1)), "", look["color"], look["size"] / 8) | group
+    )
+    yield marks | group
 
 
 def _wrong_anchors(view: NetworkView, rows: Array, pair: list[int]) -> Spec:

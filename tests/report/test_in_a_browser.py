@@ -148,6 +148,12 @@ def test_a_track(browser, cli, tmp_path):
             return pytest.approx(np.array([pixel(page, p) for p in at(time).values()]), abs=4)
 
         assert expected(0) == markers()
+        play, pause = page.locator("#map .updatemenu-button").all()
+        play.click()
+        page.wait_for_function("document.getElementById('map').layout.sliders[0].active > 1")
+        pause.click()  # which must raise no error
+        page.wait_for_function("!document.getElementById('map')._transitionData._animationRaf")
+
         before = page.locator("#map .scatterlayer").inner_html()
         page.locator("#map .slider-rail-touch-rect").click(force=True)  # in its middle
         page.wait_for_function(
@@ -157,13 +163,7 @@ def test_a_track(browser, cli, tmp_path):
             r"(\S+) s from the start", page.locator("#map .slider-group").text_content()
         )
         assert time == pytest.approx(8, abs=1)
-        stop = page.evaluate("document.getElementById('map').layout.sliders[0].active")
         assert expected(time) == markers()
-
-        play, pause = page.locator("#map .updatemenu-button").all()
-        play.click()
-        page.wait_for_function(f"document.getElementById('map').layout.sliders[0].active > {stop}")
-        pause.click()  # which must raise no error
 
 
 def test_a_study(browser, cli, tmp_path):
