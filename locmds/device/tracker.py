@@ -354,5 +354,8 @@ class Tracker:
 
 
 def _check_indices(name: str, indices: Array, count: int) -> None:
-    if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count:
+    whole = indices.dtype.kind in "iu" or (
+        indices.dtype.kind == "f" and (indices == indices.round()).all()
+    )
+    if not whole or indices.min() < 0 or indices.max() >= count:
         raise InputError(f"{name} is given by its index, a whole number from 0 to {count - 1}")

@@ -188,6 +188,7 @@ def test_late_readings():
     [
         (lambda t: t.update(0.0, 4, 1.0), "from 0 to 3"),
         (lambda t: t.update(0.0, -1, 1.0), "from 0 to 3"),
+        (lambda t: t.update(0.0, 0.5, 1.0), "whole number"),
         (lambda t: t.update(0.0, "A", 1.0), "index"),
         (lambda t: t.update(np.nan, 0, 1.0), "finite"),
         (lambda t: t.update([0, 1], [0, 1, 2], 1.0), "one length"),

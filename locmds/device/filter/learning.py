@@ -21,7 +21,7 @@ from locmds.device.filter.layout import (
     P,
     Q,
 )
-from locmds.device.filter.motion import axes
+from locmds.device.filter.motion import axes, clip
 from locmds.device.layout import Site
 
 # ln q begins with an sd of 1.7, since tags differ 1,000-fold. The gain then falls to one
@@ -50,9 +50,9 @@ def learn_q(belief: Array, group: int, first: float, score: float, information: 
     """A step of recursive maximum likelihood on ln q. No reading moves q by more than 5 times."""
     belief[Q_INFORMATION + group] += information
     gain = _LEAST_Q_GAIN + 1.0 / (1.0 / _FIRST_Q_VARIANCE + belief[Q_INFORMATION + group])
-    step = min(max(gain * score, -0.5), 2.0)
+    step = clip(gain * score, -0.5, 2.0)
     q = belief[Q + group] * (1.0 + step + 0.5 * step * step)
-    belief[Q + group] = min(max(q, _LEAST_Q * first), _MOST_Q * first)
+    belief[Q + group] = clip(q, _LEAST_Q * first, _MOST_Q * first)
 
 
 @inlined
@@ -67,7 +67,7 @@ def learn_noise(
     belief[noise + VARIANCE] = max(variance, _LEAST_VARIANCE)
     gain = min(gain, _MOST_SHARE_GAIN)
     share = belief[noise + SHARE] + gain * (1.0 - clean - belief[noise + SHARE])
-    belief[noise + SHARE] = min(max(share, _LEAST_SHARE), _MOST_SHARE)
+    belief[noise + SHARE] = clip(share, _LEAST_SHARE, _MOST_SHARE)
     gain *= (1.0 - clean) / (belief[noise + SHARE] + _RARE)
     width = belief[noise + WIDTH] * (1.0 + gain * (tail_square - 1.0))
     belief[noise + WIDTH] = max(width, variance)
@@ -86,8 +86,7 @@ def learn_link(belief: Array, slot: int, clean: float, error: float, leverage: f
 @inlined
 def lasting(belief: Array) -> float:
     """The share of the noise's variance that a link keeps from one reading to the next."""
-    share: float = min(max(belief[LASTING] - _BY_CHANCE, 0.0), _MOST_LASTING)
-    return share
+    return clip(belief[LASTING] - _BY_CHANCE, 0.0, _MOST_LASTING)
 
 
 @inlined

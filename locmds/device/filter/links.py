@@ -30,6 +30,7 @@ from locmds.device.filter.layout import (
     Y,
     Z,
 )
+from locmds.device.filter.motion import clip
 from locmds.device.layout import HUGE, Site
 from locmds.models.geometry import azimuth, distance, elevation
 
@@ -173,7 +174,8 @@ def measure_site(memory: Array) -> None:
                 length, ranges = length + abs(memory[at + VALUE]), ranges + 1.0
     size = length / max(ranges, 1.0)
     if pairs > 0.0:
-        size = min(max(size, _AMID * spacing / pairs), _AFAR * spacing / pairs)
+        spacing /= pairs
+        size = clip(size, _AMID * spacing, _AFAR * spacing)
     memory[FIRST_SIZE] = size if size > _LEAST_SIZE else 1.0
     set_size(memory, 0.0)
 
@@ -183,4 +185,4 @@ def set_size(memory: Array, away: float) -> None:
     """The site is as large as it first seemed, or as the tag's distance from the anchors."""
     size = max(memory[FIRST_SIZE], away)
     memory[SIZE] = size
-    memory[SPEED] = min(np.sqrt(_ACCELERATION * size), _STRIDE * size / (memory[INTERVAL] + 1e-9))
+    memory[SPEED] = min(np.sqrt(_ACCELERATION * size), _STRIDE * size / memory[INTERVAL])

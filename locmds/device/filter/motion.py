@@ -55,6 +55,11 @@ _TIED = 0.7  # the correlation of the errors in position and velocity after a tu
 
 
 @inlined
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@inlined
 def is_level(site: Site) -> bool:
     """Whether the height is known."""
     level: bool = site[Z_MIN] == site[Z_MAX]
@@ -125,9 +130,7 @@ def allow_turn(site: Site, memory: Array, belief: Array, astray: float) -> None:
 def bounced(site: Site, z: float) -> float:
     """A height mirrored in the limit that it is past. Merely stopping there could leave the tag in
     the plane of the anchors, where no range would pull it out."""
-    inside = min(max(z, site[Z_MIN]), site[Z_MAX])
-    height: float = min(max(2.0 * inside - z, site[Z_MIN]), site[Z_MAX])
-    return height
+    return clip(2.0 * clip(z, site[Z_MIN], site[Z_MAX]) - z, site[Z_MIN], site[Z_MAX])
 
 
 @inlined
