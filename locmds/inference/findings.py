@@ -61,7 +61,7 @@ def fitted_noise(solution: Solution) -> dict[str, float]:
 def named_noise(
     batch: Batch, shared: Shared, values: Array, sigma: Array, clock: float
 ) -> dict[str, float]:
-    """From the shared errors' values (k,), each kind's sigma or NaN, and a sole receiver's own p0."""
+    """From the shared errors' values (k,), each kind's sigma or NaN, and a sole receiver's p0."""
     found, stretch = dict[str, float](), shared.stretch(values[None], len(sigma))[0]
     added = shared.border.added(values[None] * ~np.isin(shared.names, ("wall", "walls")))[0]
     for term, (name, span) in enumerate(spans(batch).items()):
@@ -128,19 +128,19 @@ def track_findings(batch: Batch, estimate: Estimate) -> list[str]:
     for status, meaning in _STATUS_MEANINGS.items():
         if len(rows := np.flatnonzero(estimate.status == status)):
             times: dict[Any, list[float]] = {}
-            for row, time in zip(
-                rows.tolist(), (estimate.times[rows] - start).tolist(), strict=True
-            ):
+            since = (estimate.times[rows] - start).tolist()
+            for row, time in zip(rows.tolist(), since, strict=True):
                 times.setdefault(estimate.ids[row], []).append(time)
-            names = (
-                f"{name}"
-                if np.isnan(own[0])
-                else f"{name} in {len(own):,} rows, from {min(own):.4g} to {max(own):.4g} s after the first"
-                for name, own in times.items()
-            )
-            found.append(f"{status.title()} ({meaning}): {listed(islice(names, 5), len(times))}.")
+            names = listed((_stretch(*each) for each in islice(times.items(), 5)), len(times))
+            found.append(f"{status.title()} ({meaning}): {names}.")
     found += [*_side_of_the_anchors(batch, estimate), *_set_aside(estimate.residuals)]
     return [*found, *_fitted(batch, estimate)]
+
+
+def _stretch(name: Any, times: list[float]) -> str:
+    if np.isnan(times[0]):
+        return str(name)
+    return f"{name} in {len(times):,} rows, {min(times):.4g} to {max(times):.4g} s after the first"
 
 
 def _fitted(batch: Batch, estimate: Estimate) -> Iterator[str]:

@@ -84,9 +84,9 @@ class Shared:
         shared, columns = self, np.full(layout.links.shape, -1)
         for term, (kind, span) in enumerate(zip(batch.readings, layout.spans, strict=True)):
             if name in KINDS[kind].shared:
-                unit = busy_devices(batch, kind)
+                unit, links = busy_devices(batch, kind), batch.readings[kind].links
                 nodes = np.flatnonzero(unit.any(axis=0))
-                columns[span] = _numbered(nodes, batch.nodes, len(shared.names))[layout.links[span]]
+                columns[span] = _numbered(nodes, batch.nodes, len(shared.names))[links]
                 largest = _LARGEST_OFFSET * batch.size if KINDS[kind].model.metric else np.inf
                 shared = shared._with(name, term, nodes, unit[:, nodes], largest)
         if len(shared.names) == len(self.names):

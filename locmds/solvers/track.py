@@ -13,7 +13,7 @@ from locmds.core.network import Network
 from locmds.core.times import as_seconds
 from locmds.errors import InputError
 from locmds.inference.findings import track_findings, wrong_anchors
-from locmds.inference.residuals import Residuals, residual_table
+from locmds.inference.residuals import residual_table
 from locmds.inference.walls import wall_table
 from locmds.limits import check_limit
 from locmds.solvers.causal import causal_estimate
@@ -22,7 +22,7 @@ from locmds.tracking.pipeline import follow
 from locmds.tracking.posterior import Posterior
 from locmds.tracking.run import Run
 from locmds.tracking.scale import in_scale
-from locmds.tracking.tables import device_table, fitted_noise
+from locmds.tracking.tables import device_table, fitted_noise, residuals_of, static_headings
 from locmds.tracking.verdicts import Judged, judge_paths, judge_statics
 
 _STATUSES = np.array(list(Status), dtype=object)
@@ -96,17 +96,18 @@ def _smooth(network: Network, times: Array, when: Array, at: Array | None) -> Es
     anchors = np.flatnonzero(given.is_anchor)
     positions[anchors] = given.known[0, anchors]
     device = np.append(run.device[: run.statics], run.tags[tag])
-    residuals = Residuals(tracks.health.misses, tracks.health.trusts)
+    heading, heading_sd = static_headings(fit, posterior)
     estimate = Estimate(
         ids=np.fromiter(network.ids, object)[device].tolist(),
         positions=positions,
         covariance=found.covariance,
         status=_STATUSES[found.status],
         other=other,
-        headings=network.headings[device],
-        heading_sd=np.full(len(device), np.nan),
-        residuals=residual_table(network, conversion, residuals),
-        noise=fitted_noise(tracks),
+        headings=np.append(heading, network.headings[run.tags[tag]]),
+        heading_sd=np.append(heading_sd, np.full(len(tag), np.nan)),
+        estimated_headings=bool(np.isfinite(heading_sd).any()),
+        residuals=residual_table(network, conversion, residuals_of(given, tracks)),
+        noise=fitted_noise(fit),
         devices=device_table(network.ids, conversion, tracks, posterior),
         faults=tracks.faults,
         walls=wall_table(run.batch, fit.shared, fit.errors, posterior.moment),

@@ -186,7 +186,7 @@ def lagged_product(scores: Array, link: Array) -> float:
 
 
 def blocks_of(link: Array) -> Array:
-    """A number for each long stretch of a link's readings, which are in the order of link and time."""
+    """A number for each long stretch of a link's readings, in the order of link and time."""
     counts = np.bincount(link)
     rank = np.arange(len(link)) - (counts.cumsum() - counts)[link]
     return np.asarray(link * _BLOCKS + rank * _BLOCKS // counts[link])

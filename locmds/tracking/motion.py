@@ -98,7 +98,7 @@ class Cubics(NamedTuple):
     @property
     def four(self) -> Array:
         """(e, 4): where those are in a path (2 k, d)."""
-        return (2 * self.first[:, None] + np.arange(4)).astype(np.int32)
+        return np.asarray(2 * self.first[:, None] + np.arange(4), np.int32)
 
     def positions(self, path: Array) -> Array:
         return _mixed(self.first, self.position, path.reshape(-1, path.shape[2]))

@@ -9,17 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from locmds.arrays import Array
 from locmds.core.estimate import AnchorFault, Estimates
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.pipeline import infer
-from locmds.tracking.anchors import Health, as_checked, is_mended
-from locmds.tracking.fit import Fit, deviance, sigmas
-from locmds.tracking.mirrors import SecondCourse, second_course
+from locmds.tracking import anchors
+from locmds.tracking.anchors import Health, Moves
+from locmds.tracking.fit import Fit
+from locmds.tracking.mirrors import SecondCourse, deviance, second_course
 from locmds.tracking.run import Run, with_statics
 from locmds.tracking.sketch import Sketch
 from locmds.tracking.smoother import FROM_INSIDE, begun, settled
-from locmds.tracking.snapshots import Snapshots, Sweeps
+from locmds.tracking.snapshots import Snapshots
 from locmds.tracking.survey import surveyed
+from locmds.tracking.sweeps import Sweeps
 
 _TO_SURVEY, _TO_CHECK = 300, 80  # snapshots that place unknown beacons, and that check the anchors
 _WELL_PLACED = 0.5  # of a tag's snapshots: with fewer, its odometry gives the better start
@@ -42,9 +45,10 @@ class Sample(NamedTuple):
 class Tracks(NamedTuple):
     fit: Fit
     health: Health
+    moves: Moves
     snapshots: Snapshots
     second: SecondCourse | None
-    sample: Sample | None  # if the anchors were checked or beacons surveyed from it
+    sample: Sample | None  # if anchors were mended or beacons surveyed by it
     faults: tuple[AnchorFault, ...] = ()
     mistakes: Sequence[str] = ()  # of units or conventions
 
@@ -55,60 +59,66 @@ def follow(run: Run) -> Tracks:
     if run.batch.unknown[: run.statics][run.heard].any() and not run.wheels:
         sample = Sample.of(sweeps, _TO_SURVEY)
     tracks = _followed(run, sweeps, sample)
-    if len(tracks.health.anchors) <= run.batch.dim or not tracks.health.suspicious(tracks.fit):
-        return tracks
-    _progress("checking the anchors")
-    sample = sample or Sample.of(sweeps, _TO_CHECK)
+    if len(tracks.moves.anchors) > 1 and anchors.is_suspicious(*tracks[:3]):
+        _progress("checking the anchors")
+        return _checked(tracks, sample or Sample.of(sweeps, _TO_CHECK))
+    return tracks
+
+
+def _checked(tracks: Tracks, sample: Sample) -> Tracks:
+    """With the sample's faults mended, if the whole run bears them out."""
     mistakes, mistaken = likely_mistakes(sample.sweeps.batch, sample.found)
     if mistaken:
         return tracks._replace(mistakes=mistakes)
-    causes = {fault.cause for fault in sample.found.faults if fault.mended}
-    if causes:
-        run = run.with_batch(as_checked(run.batch, sample.found, run.statics))
-        mended = _followed(run, Sweeps.of(run), sample)
-        if causes == {"faulty"} or is_mended(tracks.fit, mended.fit):
-            return mended._replace(faults=sample.found.faults)
+    faults, run = [fault for fault in sample.found.faults if fault.mended], tracks.fit.run
+    faulty = [fault.rows[0] for fault in faults if fault.cause == "faulty"]
+    if not faults or any(anchors.is_only_late(tracks.fit, tracks.health, k) for k in faulty):
+        return tracks
+    run = run.with_batch(anchors.as_checked(run.batch, sample.found, run.statics))
+    mended = _followed(run, Sweeps.of(run), sample)
+    if len(faulty) == len(faults) or anchors.is_mended(tracks.fit, mended.fit):
+        return mended._replace(faults=sample.found.faults)
     return tracks
 
 
 def _followed(run: Run, sweeps: Sweeps, sample: Sample | None) -> Tracks:
-    statics, reckoned = run.batch.known[0, : run.statics], list[Sketch]()
-    if sample:
-        statics = np.where(np.isnan(statics), sample.found.positions[0, : run.statics], statics)
-    if run.wheels and np.isnan(statics[run.heard]).any():
-        path, places = surveyed(run, next(iter(run.wheels)))
-        statics, reckoned = np.where(np.isnan(statics), places, statics), [path]
+    statics, reckoned = _statics(run, sample)
     sweeps = sweeps._replace(batch=with_statics(sweeps.batch, statics))
     snapshots = Snapshots.of(sweeps)
     for tag in list(run.wheels)[len(reckoned) :]:
         if snapshots.alone[snapshots.tag == tag].mean() < _WELL_PLACED:
-            reckoned.append(surveyed(run.with_statics(statics), tag)[0])
-    best, rival = snapshots.sketches()
+            reckoned.append(surveyed(run.with_batch(with_statics(run.batch, statics)), tag)[0])
+    sketches = snapshots.sketches()
     for path in reckoned:
-        best, rival = best.with_path(path), rival and rival.with_path(path)
+        sketches = [sketch.with_path(path) for sketch in sketches]
 
     _progress("fitting the motion and the noise")
-    fit, rivals = settled(begun(run, best, np.nan_to_num(statics))), [rival] if rival else []
+    (best, *rivals), statics, second = sketches, np.nan_to_num(statics), None
+    fit = settled(begun(run, best, statics))
     if _is_pushed_about(fit):
-        inside = sweeps.inside(best)
-        fit = min(
-            fit, settled(begun(run, inside, np.nan_to_num(statics)), FROM_INSIDE), key=deviance
-        )
-        rivals = [inside, *rivals]
-    second = None
+        rivals.insert(0, sweeps.inside(best))
+        fit = min(fit, settled(begun(run, rivals[0], statics), FROM_INSIDE), key=deviance)
     for rival in rivals:
-        better, second = second_course(fit, rival)
-        if better:
-            before = Sketch(*fit.unknowns.knots, second.path[:, 0])
-            fit = settled(better, ())
-            second = second_course(fit, before, keep=True)[1]
-    return Tracks(fit, Health.of(fit), snapshots, second, sample)
+        fit, second = second_course(fit, rival)
+    health = Health.of(fit)
+    return Tracks(fit, health, Moves.of(fit, health), snapshots, second, sample)
+
+
+def _statics(run: Run, sample: Sample | None) -> tuple[Array, list[Sketch]]:
+    """The static nodes' places (s, d), and the path of the tag whose odometry surveyed any."""
+    statics = run.batch.known[0, : run.statics]
+    if sample:
+        statics = np.where(np.isnan(statics), sample.found.positions[0, : run.statics], statics)
+    if not run.wheels or not np.isnan(statics[run.heard]).any():
+        return statics, []
+    path, places = surveyed(run, next(iter(run.wheels)))
+    return np.where(np.isnan(statics), places, statics), [path]
 
 
 def _is_pushed_about(fit: Fit) -> bool:
-    run = fit.unknowns.run
+    """Whether walls may have pushed the snapshots outward, and so across a line of anchors."""
     return any(
-        law.correlation and sigma > _ROUGH * (run.size if kind == "range" else 1)
-        for kind, law, sigma in zip(run.batch.readings, fit.laws, sigmas(fit), strict=True)
+        law.correlation and sigma > _ROUGH * (fit.run.size if kind == "range" else 1)
+        for kind, law, sigma in zip(fit.run.batch.readings, fit.laws, fit.sigmas, strict=True)
         if kind in ("range", "rss")
     )

@@ -13,8 +13,10 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.noise.variance import widening
 from locmds.numerics.banded import Rows, quadratic_forms
-from locmds.tracking.fit import Fit, Solved, linearised, shared_errors, solved
+from locmds.tracking import errors
+from locmds.tracking.fit import Fit
 from locmds.tracking.motion import Cubics
+from locmds.tracking.system import Solved, solved
 
 _PROBES = 16  # lasting errors, which the links take in turn
 _LEAST_SHOWN = 0.1  # of a lasting error, in the residuals; the paths absorb the rest
@@ -24,19 +26,14 @@ _AT_ONCE = 50_000  # times, which bounds the memory
 
 class Posterior:
     def __init__(self, fit: Fit) -> None:
-        self.fit, found = fit, solved(fit, linearised(fit), damped=False)
-        self.system, self.inverse = found.system, found.factor.inverse()
-        likely, moment = shared_errors(fit, found, 0.0)  # what is doubted may still be there
-        self.moment = moment + np.outer(likely - fit.errors, likely - fit.errors)
+        self.fit, found = fit, solved(fit, damped=False)
+        self.inverse, self.moment = found.factor.inverse(), errors.second_moment(fit, found)
         shared, own = _root(self.moment), _root(found.own_inverse)
-        border = np.block(
-            [[own, -found.own_moves @ shared], [np.zeros((len(shared), len(own))), shared]]
-        )
-        self.moves = np.hstack(
-            [np.vstack([-found.factor.moves @ border, border]), *_lasting(fit, found)]
-        )
-        freedom = sum(spare.sum() for spare in fit.spare)
-        self.widening = float(widening(freedom)) if fit.unknowns.run.batch.fitted.any() else 1.0
+        apart = np.zeros((len(shared), len(own)))
+        border = np.block([[own, -found.own_moves @ shared], [apart, shared]])
+        through_the_border = np.vstack([-found.factor.moves @ border, border])
+        self.moves = np.hstack([through_the_border, *_lasting(fit, found)])
+        self.widening = widening(fit.freedom)[0] if fit.run.batch.fitted.any() else 1.0
 
     def of_unknowns(self, columns: Array, shares: Array) -> Array:
         """Blocks (e, d, d) for sums of unknowns with these columns (e, d, w) and shares (e, w)."""
@@ -61,6 +58,10 @@ class Posterior:
         columns = run.problem.layout.positions(self.fit.unknowns.columns.state)[: run.statics]
         return self.of_unknowns(columns[:, :, None], np.ones((run.statics, 1)))
 
+    def of_offsets(self, columns: Array) -> Array:
+        """The variances of some of the border's unknowns."""
+        return np.asarray(np.vecdot(self.moves[columns], self.moves[columns]) * self.widening)
+
     def of_paths(self, cubics: Cubics) -> Array:
         columns, dim = self.fit.unknowns.columns.path, self.fit.q.shape[1]
         blocks = np.empty((len(cubics.first), dim, dim))
@@ -73,7 +74,7 @@ class Posterior:
 
 
 def _root(covariance: Array) -> Array:
-    """R with R R' equal to it, and no column of zeros. Its entries may differ vastly in size."""
+    """R with R R' equal to it. Its entries may differ vastly in size."""
     scale = np.sqrt(covariance.diagonal().clip(1e-300))
     values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     return np.asarray(scale[:, None] * vectors * np.sqrt(values.clip(0)))
@@ -89,9 +90,9 @@ def _lasting(fit: Fit, found: Solved) -> list[Array]:
             continue
         signs = np.random.default_rng(0).choice([-1.0, 1.0], link[-1] + 1)
         sigma = (rows.weight > 0) / np.sqrt(rows.weight * law.tempering + 1e-300)
-        errors = np.zeros((len(link), min(_PROBES, link[-1] + 1)))
-        errors[order, link % _PROBES] = signs[link] * sigma[order]
-        pull = rows.pull(errors, fit.unknowns.size + len(fit.errors))
+        probes = np.zeros((len(link), min(_PROBES, link[-1] + 1)))
+        probes[order, link % _PROBES] = signs[link] * sigma[order]
+        pull = rows.pull(probes, fit.unknowns.size + len(fit.errors))
         moves = found.factor.moves[:, :count]
         own = found.own_inverse @ (pull[n : n + count] - moves.T @ pull[:n])
         steps = np.vstack([found.factor.solve(pull[:n]) - moves @ own, own, 0 * pull[n + count :]])

@@ -57,8 +57,10 @@ class Run:
     def with_batch(self, batch: Batch) -> "Run":
         return replace(self, batch=batch, problem=likelihood(batch))
 
-    def with_statics(self, places: Array) -> "Run":
-        return self.with_batch(with_statics(self.batch, places))
+    @property
+    def devices(self) -> Array:
+        """The network's numbers of the static nodes, and then of the tags."""
+        return np.append(self.device[: self.statics], self.tags)
 
     @cached_property
     def heard(self) -> Array:
@@ -142,7 +144,7 @@ class Run:
     def usual_weight(self) -> Array:
         """By term."""
         weight, total = self.problem.weight, self.problem.layout.sum_by_term
-        return np.asarray((total(weight) + 1e-100) / np.maximum(total(weight > 0), 1))[0]
+        return np.ravel((total(weight) + 1e-100) / np.maximum(total(weight > 0), 1))
 
     @cached_property
     def offsets(self) -> Array:
@@ -183,8 +185,8 @@ class Run:
         starts = self.tag[nodes].searchsorted(np.arange(len(self.tags) + 1))
         paces = np.empty(len(self.tags))
         for k, times in enumerate(np.split(self.time[nodes], starts[1:-1])):
-            lag = min(max(len(times) // 2, 1), _SWEEPS)
-            lag = max(lag, 2 * len(times) // (np.count_nonzero(np.diff(times)) + 1))
+            at_once = len(times) // (int(np.count_nonzero(np.diff(times))) + 1)
+            lag = max(min(len(times) // 2, _SWEEPS), 2 * at_once)
             spans = times[lag:] - times[:-lag]
             paces[k] = (np.median(spans) / lag if len(spans) else 0) or self.duration / len(times)
         return paces

@@ -1,12 +1,12 @@
 """The scale of a run without anchors, in which ranges and odometry can only be compared.
 
-The fit takes the ranges for true. Where the two disagree, the blame goes to the one that is likelier
-to be so far off: wheels by `SCALE_WIDTH`, or ranges by a few of their sigmas over a typical link.
+The fit takes the ranges for true. Where the two disagree, the blame goes to the one that is
+likelier to be so far off: wheels by `SCALE_WIDTH`, or ranges by a few sigmas over a typical link.
 """
 
 import numpy as np
 
-from locmds.tracking.fit import Fit, sigmas
+from locmds.tracking.fit import Fit
 from locmds.tracking.pipeline import Tracks
 from locmds.tracking.verdicts import Judged
 from locmds.tracking.wheels import SCALE_WIDTH
@@ -19,7 +19,7 @@ def rescaling(fit: Fit) -> tuple[float, float]:
     run = fit.unknowns.run
     if run.batch.is_anchor.any() or "range" not in run.batch.readings:
         return 1.0, 0.0
-    sigma, gap = sigmas(fit)[list(run.batch.readings).index("range")], fit.values.wheels[0, 0]
+    sigma, gap = fit.sigmas[list(run.batch.readings).index("range")], fit.values.wheels[0, 0]
     widths = np.array([SCALE_WIDTH, _RADIO_SIGMAS * sigma / run.size])
     deviance = (gap / widths) ** 2 + 2 * np.log(widths / [1, _RADIO_ODDS])
     odds = np.exp(-np.ptp(deviance) / 2)

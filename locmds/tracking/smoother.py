@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from locmds.arrays import Array
-from locmds.noise.shared import Shared
 from locmds.noise.walls import crossings
+from locmds.numerics.sums import sum_by
 from locmds.problem.build import state_of
 from locmds.problem.minimise import with_best_offsets
-from locmds.tracking.fit import Fit, Stage, descended, improved
+from locmds.tracking import errors
+from locmds.tracking.fit import Fit
 from locmds.tracking.law import Law
 from locmds.tracking.motion import SPACING, Knots
+from locmds.tracking.rounds import Stage, descended, improved
 from locmds.tracking.run import Run
 from locmds.tracking.sketch import Sketch
 from locmds.tracking.unknowns import Unknowns, Values
@@ -25,11 +27,11 @@ _MOST_ROUNDS, _FIRST_STEPS = 40, 2
 _SETTLED = 0.001  # of a step's chi-square for each degree of freedom: a thirtieth of an sd
 _OF_Q = 0.5  # the weight there of the squared change of ln q
 _MEDIAN_SQUARE = 0.455  # of a Gaussian
+_QUIETEST = 1e-4  # of a usual variance: the least that a first law has
 _FIRST_SMOOTHING = (
-    2.0  # readings for each axis, in the first τ. From there q falls more than it rises.
+    2.0  # readings for each axis in the first τ, which is short so as to miss no turn
 )
 _RESPACED = 1.5  # the factor by which the spacing of knots may be off
-_LARGEST_BORDER = 2e7  # entries, beyond which devices get no offsets of their own
 _FEWEST_KNOTS = 8  # of a long run, so that a turn has some
 
 
@@ -41,55 +43,49 @@ def first_state(run: Run, sketch: Sketch, statics: Array) -> Array:
 
 
 def begun(run: Run, sketch: Sketch, statics: Array) -> Fit:
-    problem, dim, state = run.problem, run.batch.dim, first_state(run, sketch, statics)
-    squares, laws, spare = problem.costs(state)[0], [], []
-    for span, fitted in zip(problem.layout.spans, run.batch.fitted, strict=True):
-        present = problem.weight[0, span] > 0
-        usual = np.median(squares[span][present]) / _MEDIAN_SQUARE if present.any() else 1.0
-        laws.append(Law.first(max(usual, 1e-4 if fitted else 1.0)))
-        spare.append(1.0 * present)
-    information = _information(run, laws)
-    smoothing = _FIRST_SMOOTHING * dim * run.pace
+    dim, state = run.batch.dim, first_state(run, sketch, statics)
+    present = [run.problem.weight[0, span] > 0 for span in run.problem.layout.spans]
+    laws = _first_laws(run, state, present)
+    information, smoothing = _information(run, laws), _FIRST_SMOOTHING * dim * run.pace
     knots = _knots(run, SPACING * smoothing[run.events[1]])
-    path = np.zeros((len(knots.tag), 2, dim))
-    known = run.known[knots.tag]
+    known, count = run.known[knots.tag], len(knots.tag)
+    path, heading = np.zeros((count, 2, dim)), np.zeros(count)
     path[:, 0] = np.where(np.isnan(known), sketch.at(*knots), known)
-    heading = np.zeros(len(path))
     for tag, wheels in run.wheels.items():
         span = knots.span(tag)
         heading[span] = wheels.heading_errors(knots.time[span], path[span, 0], run.size)
     unknowns = Unknowns(run, knots)
-    shared = Shared.of(run.batch, problem.layout, optional=True)
-    if unknowns.n * np.count_nonzero(run.batch.is_anchor) < _LARGEST_BORDER:
-        shared = shared.with_devices(run.batch, problem.layout, "device offsets")
-    if walls := run.batch.walls:
-        crossed = crossings(run.batch, problem, problem.layout.positions(state))[1]
-        shared = shared.with_walls(
-            run.batch, crossed if unknowns.n * walls.count < _LARGEST_BORDER else crossed[:0]
-        )
+    shared = errors.variables(run, state, unknowns.n)
     fit = Fit(
         unknowns,
         Values(path, heading, state[0], np.zeros((len(run.wheels), len(WIDTHS)))),
         shared,
-        np.zeros(len(shared.names)),
-        laws,
-        spare,
-        (1 / (information * smoothing**4))[knots.tag, None].repeat(dim, axis=1),
-        {tag: Slip.first(run.size) for tag, wheels in run.wheels.items()},
-        (dim / (information * smoothing))[knots.tag],
-        np.zeros(len(path)),
-        np.zeros((len(path), dim)),
+        errors=np.zeros(len(shared.names)),
+        laws=laws,
+        spare=[1.0 * rows for rows in present],
+        q=(1 / (information * smoothing**4))[knots.tag, None].repeat(dim, axis=1),
+        slip={tag: Slip.first(run.size) for tag in run.wheels},
+        variance=(dim / (information * smoothing))[knots.tag],
+        springs=np.zeros(count),
+        last_step=np.zeros((count, dim)),
     )
     return _recrossed(fit)
 
 
+def _first_laws(run: Run, state: Array, present: list[Array]) -> list[Law]:
+    squares, laws = run.problem.costs(state)[0], []
+    for span, rows, fitted in zip(run.problem.layout.spans, present, run.batch.fitted, strict=True):
+        usual = float(np.median(squares[span][rows])) / _MEDIAN_SQUARE if rows.any() else 1.0
+        laws.append(Law.first(max(usual, _QUIETEST if fitted else 1.0)))
+    return laws
+
+
 def _recrossed(fit: Fit) -> Fit:
-    run = fit.unknowns.run
-    if not run.batch.walls:
+    batch, problem = fit.run.batch, fit.run.problem
+    if not batch.walls:
         return fit
-    layout = run.problem.layout
-    crossed = crossings(run.batch, run.problem, layout.positions(fit.unknowns.state(fit.values)))
-    return replace(fit, shared=fit.shared.crossing(layout, *crossed))
+    crossed = crossings(batch, problem, problem.layout.positions(fit.state))
+    return replace(fit, shared=fit.shared.crossing(problem.layout, *crossed))
 
 
 def settled(fit: Fit, stages: Sequence[Stage] = FROM_A_SKETCH, rounds: int = _MOST_ROUNDS) -> Fit:
@@ -112,21 +108,24 @@ def _information(run: Run, laws: list[Law]) -> Array:
     layout = run.problem.layout
     worth = np.array([1 / (law.variance[0] * law.tempering) for law in laws]) * run.usual_weight
     stiffness = np.where(layout.metric, 1, run.size**-2) * worth[layout.term_of]
-    tag = run.tag[run.row_node] + 1
-    mean = np.bincount(tag, stiffness, len(run.tags) + 1) / np.bincount(
-        tag, minlength=len(run.tags) + 1
-    ).clip(1)
-    return np.asarray(np.where(mean > 0, mean, stiffness.mean())[1:] / (run.pace * run.batch.dim))
+    total, count = sum_by(
+        run.tag[run.row_node], np.stack([stiffness, stiffness > 0]), len(run.tags)
+    )
+    mean = np.where(count > 0, total / count.clip(1), stiffness.mean())
+    return np.asarray(mean / (run.pace * run.batch.dim))
 
 
 def _knots(run: Run, spacing: Array) -> Knots:
+    """With this spacing at each event. Without anchors, one is at the pose that sets the frame."""
     group, tag, time = run.events
-    return Knots.spaced(
-        run.group,
-        group,
-        time,
-        np.minimum(spacing, np.maximum(run.duration / _FEWEST_KNOTS, run.pace[tag])),
-    )
+    widest = np.maximum(run.duration / _FEWEST_KNOTS, run.pace[tag])
+    knots = Knots.spaced(run.group, group, time, np.minimum(spacing, widest))
+    if not run.batch.is_anchor.any():
+        first, wheels = next(iter(run.wheels.items()))
+        own = knots.time[knots.span(first)]
+        nearest = knots.time == own[np.abs(own - wheels.time[0]).argmin()]
+        knots.time[nearest & (run.group[knots.tag] == run.group[first])] = wheels.time[0]
+    return knots
 
 
 def _respaced(fit: Fit) -> Fit:

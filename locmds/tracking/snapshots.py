@@ -6,81 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array, kernel
-from locmds.core.batch import Batch
-from locmds.inference.sample import among, merged
 from locmds.models.odds import AS_GOOD
 from locmds.problem.build import likelihood
 from locmds.problem.spread import spare_rows, spread
 from locmds.search.loop import search
 from locmds.search.nodes import move_nodes
 from locmds.search.restarts import first_minimum
-from locmds.starts.simple import centroids
-from locmds.tracking.run import Run
 from locmds.tracking.sketch import Sketch
+from locmds.tracking.sweeps import Sweeps
 
-_PATIENCE = 4  # times the readings that a fix needs: then a sweep ends with the links that it has
 _LOOSE = 1e4  # the dilution of a snapshot that its readings do not pin down
 _FIRST_STRIDE, _FEW = 8, 200  # of more sweeps than this, at first only every so many are solved
 _STEP = 0.15  # of a typical link: between snapshots further apart, those skipped are solved too
 _PLAUSIBLE = 3 * AS_GOOD  # for a rival, whose excess is by a rough sigma
 _NEIGHBOURS = 4  # on either side of a snapshot, of which half must have a rival
+_QUIETEST = 1e-2  # of a usual variance: the least that a snapshot is taken to have
 _JUMP = 3.0  # the weight of a step's ln(1 + square), in the choice between rivals
-
-
-class Sweeps(NamedTuple):
-    """A batch with the static nodes, and then a node for each tag in each sweep."""
-
-    batch: Batch
-    statics: int
-    sweep: Array  # of each of those nodes, numbered in the order of group and time
-    tag: Array
-    time: Array
-
-    @classmethod
-    def of(cls, run: Run) -> "Sweeps":
-        layout, first = run.problem.layout, run.statics
-        link, worth = np.empty(len(layout.links), np.int64), np.ones(len(layout.links))
-        for span, (order, numbers) in zip(layout.spans, run.series, strict=True):
-            link[span.start + order] = span.start + numbers
-        worth[layout.free_offsets[layout.offset]] = 0.5  # a clock or a heading takes its share
-        rows = np.flatnonzero((run.row_node >= first) & (run.problem.weight[0] > 0))
-        nodes = run.row_node[rows]
-        order = np.lexsort((nodes, run.group[run.tag[nodes]]))
-        rows, nodes = rows[order], nodes[order]
-        needed = np.bincount(run.group, np.isnan(run.known).sum(axis=1) + 1)
-        longest = _PATIENCE**2 * (run.batch.dim + 1) * run.pace[run.tag[nodes]]
-        group, time = run.group[run.tag[nodes]], run.time[nodes]
-        opens = _openings(group, time, link[rows], worth[rows], needed, longest)
-        starts = (group + 1j * time)[opens]
-        tag, time = run.tag[first:], run.time[first:]
-        sweep = (starts.searchsorted(run.group[tag] + 1j * time, "right") - 1).clip(0)
-        _, some, number = np.unique(
-            sweep * len(run.tags) + tag, return_index=True, return_inverse=True
-        )
-        batch = merged(
-            run.batch,
-            np.append(np.arange(first), first + number),
-            np.append(np.arange(first), first + some),
-        )
-        return cls(
-            batch, first, sweep[some], tag[some], np.bincount(number, time) / np.bincount(number)
-        )
-
-    def take(self, chosen: Array) -> "Sweeps":
-        """Those of the nodes that a mask has."""
-        nodes = np.flatnonzero(np.append(np.ones(self.statics, bool), chosen))
-        return Sweeps(among(self.batch, nodes), self.statics, *(each[chosen] for each in self[2:]))
-
-    def sample(self, most: int) -> "Sweeps":
-        """About so many nodes, spread over the run."""
-        return self.take(self.sweep % -(-len(self.sweep) // most) == 0)
-
-    def inside(self, sketch: Sketch) -> Sketch:
-        """Each tag at the centroid of what it hears, with the other tags along this sketch."""
-        places = np.vstack([self.batch.known[0, : self.statics], sketch.at(self.tag, self.time)])
-        order = np.argsort(self.tag, kind="stable")
-        places = centroids(self.batch, np.nan_to_num(places))[self.statics :]
-        return Sketch(self.tag[order], self.time[order], places[order])
 
 
 class Snapshots(NamedTuple):
@@ -96,11 +37,8 @@ class Snapshots(NamedTuple):
         count, size = len(sweeps.tag), sweeps.batch.size[0, 0]
         places, excess = np.empty((count, 2, sweeps.batch.dim)), np.empty(count)
         order = np.argsort(sweeps.tag, kind="stable")
-        ends = sweeps.sweep[
-            order[
-                np.diff(sweeps.tag[order], prepend=-1, append=-1).nonzero()[0] % count - [[0], [1]]
-            ]
-        ]
+        changes = np.diff(sweeps.tag[order], prepend=-1, append=-1) != 0
+        ends = sweeps.sweep[order[changes[:-1] | changes[1:]]]  # each tag's first and last
         done = (sweeps.sweep % _FIRST_STRIDE == 0) | np.isin(sweeps.sweep, ends) | (count < _FEW)
         places[done], excess[done] = _solved(sweeps.take(done))
         steps = np.linalg.norm(np.diff(places[order[done[order]]], axis=0), axis=2)
@@ -119,8 +57,8 @@ class Snapshots(NamedTuple):
         """Those that have a place and no rival."""
         return np.asarray(self.placed & (self.excess > _PLAUSIBLE))
 
-    def sketches(self) -> tuple[Sketch, Sketch | None]:
-        """The smoothest way through the snapshots and their rivals, and the way through the rest.
+    def sketches(self) -> list[Sketch]:
+        """The smoothest way through the snapshots and their rivals, and any other way.
 
         Noise often merges a snapshot and its mirror image in the plane between them. A way could
         change sides there for nothing, so such a one is left out.
@@ -130,31 +68,27 @@ class Snapshots(NamedTuple):
         kept = self.placed & (twofold | (around < _NEIGHBOURS))
         tag, time, places, excess = (each[kept] for each in self)
         if not len(tag):
-            return Sketch(tag, time, places[:, 0]), None
+            return [Sketch(tag, time, places[:, 0])]
         choice = _viterbi(np.minimum(excess, _PLAUSIBLE), _jumps(tag, places))
         doubtful, rows = excess < _PLAUSIBLE, np.arange(len(tag))
         best, rival = (
             Sketch(tag, time, places[rows, way]).without_spikes()
             for way in (choice, choice ^ doubtful)
         )
-        return best, rival if doubtful.all() or (doubtful[1:] & doubtful[:-1]).any() else None
+        return [best, rival] if doubtful.all() or (doubtful[1:] & doubtful[:-1]).any() else [best]
 
     def blind_time(self, tag: Array, time: Array) -> Array:
         """Where readings place no snapshot: 1 / (1 / a + 1 / b), for the seconds a and b to the
         nearest that they do place. Elsewhere zero."""
-        keys, wanted = self.tag + 1j * self.time, tag + 1j * time
-        blind = np.zeros(len(tag))
         if self.placed.all():
-            return blind
-        inverse, placed = np.zeros(len(tag)), np.concatenate([[-1], keys[self.placed], [-1]])
-        after = keys[self.placed].searchsorted(wanted)
-        for near in (placed[after], placed[after + 1]):
+            return np.zeros(len(tag))
+        keys = (self.tag + 1j * self.time)[self.placed]
+        after, padded = keys.searchsorted(tag + 1j * time), np.concatenate([[-1], keys, [-1]])
+        inverse = np.zeros(len(tag))
+        for near in (padded[after], padded[after + 1]):
             inverse += (near.real == tag) / (np.abs(near.imag - time) + 1e-30)
-        lost = np.append(0, np.cumsum(~self.placed))[
-            np.append(np.flatnonzero(self.placed), len(keys))
-        ]
-        missing = np.diff(lost, prepend=0)[after] > 1
-        return np.where(missing | (inverse == 0), 1 / (inverse + 1e-30), blind)
+        lost = np.diff(np.flatnonzero(self.placed), prepend=-1, append=len(self.tag)) - 1
+        return np.where((lost[after] > 1) | (inverse == 0), 1 / (inverse + 1e-30), 0)
 
 
 def _jumps(tag: Array, places: Array) -> Array:
@@ -177,35 +111,15 @@ def _solved(sweeps: Sweeps) -> tuple[Array, Array]:
     spare = spare_rows(problem)[0]
     if (spare > 0).any():  # the tag's motion within a sweep adds to any stated noise
         level = np.median((found.cost[0] / spare.clip(1))[spare > 0])
-        level = max(level, 1e-2 if batch.fitted.all() else 1.0)
-        problem, found = (
-            replace(problem, weight=problem.weight / level),
-            found._replace(cost=found.cost / level),
-        )
+        level = max(level, _QUIETEST if batch.fitted.all() else 1.0)
+        problem = replace(problem, weight=problem.weight / level)
+        found = found._replace(cost=found.cost / level)
     found, rivals = search(batch, problem, found, [move_nodes])
     best, excess = problem.layout.positions(found.state)[0], rivals.excess[0]
     places = np.stack([best, np.where(np.isfinite(excess)[:, None], rivals.position[0], best)], 1)
     unheard = problem.layout.count_at_nodes(problem.weight > 0)[0] == 0
     places[unheard | ~(spread(problem, found.state).dilution[0] < _LOOSE)] = np.nan
     return places[first:], excess[first:]
-
-
-@kernel
-def _openings(
-    group: Array, time: Array, link: Array, worth: Array, needed: Array, longest: Array
-) -> Array:
-    """The rows that begin a sweep: where a link comes again once enough have been heard."""
-    opens, heard_in = np.zeros(len(group), np.bool_), np.full(link.max() + 1, -1)
-    first, links, rows = 0, 0.0, 0.0
-    for row in range(len(group)):
-        enough = links >= needed[group[row]] or rows >= _PATIENCE * needed[group[row]]
-        over = (enough and heard_in[link[row]] == first) or time[row] - time[first] > longest[row]
-        if row == 0 or group[row] != group[row - 1] or (over and time[row] > time[first]):
-            first, links, rows = row, 0.0, 0.0
-            opens[row] = True
-        links += worth[row] * (heard_in[link[row]] != first)
-        heard_in[link[row]], rows = first, rows + worth[row]
-    return opens
 
 
 @kernel

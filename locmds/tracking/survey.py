@@ -33,10 +33,8 @@ def beacons_from(problem: Problem, state: Array, nodes: Array) -> tuple[Array, A
         least = costs.argmin(axis=1)
         apart = np.linalg.norm(places - places[each, least, None], axis=2) > DISTINCT * problem.size
         others = np.where(apart, costs - costs[each, least, None], np.inf)
-        best[alone.chosen], second[alone.chosen] = (
-            places[each, least],
-            places[each, others.argmin(axis=1)],
-        )
+        best[alone.chosen] = places[each, least]
+        second[alone.chosen] = places[each, others.argmin(axis=1)]
         excess[alone.chosen] = others.min(axis=1)
     return best, second, excess
 
@@ -55,18 +53,14 @@ def surveyed(run: Run, tag: int) -> tuple[Sketch, Array]:
     count = max(int(_FIRST_SHARE * len(times)), int(times.searchsorted(moved)), 1)
     place = np.zeros((len(wheels.time), dim))
     place[:, 0], place[:, 1] = wheels.place.real, wheels.place.imag
-    sketch, statics = (
-        Sketch(np.full(len(place), tag), wheels.time, place),
-        np.zeros((run.statics, dim)),
-    )
-    heard = np.zeros(run.statics, bool)
+    sketch = Sketch(np.full(len(place), tag), wheels.time, place)
+    statics, heard = np.zeros((run.statics, dim)), np.zeros(run.statics, bool)
     while len(times):
         end = times[count] if count < len(times) else np.inf
         part = replace(run, wheels={tag: wheels.until(end)})
         part = part.with_batch(_unanchored(run.batch, own & (run.time[run.row_node] <= end)))
         problem = replace(part.problem, loss=Cauchy())
-        heard = problem.layout.count_at_nodes(problem.weight > 0)[0, : run.statics] > 0
-        state = first_state(part, sketch, statics)
+        heard, state = part.heard, first_state(part, sketch, statics)
         statics[heard] = beacons_from(problem, state, np.flatnonzero(heard))[0]
         fit = settled(begun(part, sketch, statics), rounds=_ROUNDS)
         sketch = _reckoned_on(fit, tag, wheels)
@@ -102,7 +96,7 @@ def _reckoned_on(fit: Fit, tag: int, wheels: Wheels) -> Sketch:
     knots, values = fit.unknowns.knots, fit.values
     tags = np.full(len(wheels.time), tag)
     place = knots.at(tags, wheels.time).positions(values.path)
-    knot = knots.span(tag).start + fit.unknowns.steps[tag].first[-1] + 1
+    knot = knots.span(tag).start + fit.unknowns.steps[tag].first.max(initial=-1) + 1
     rest = wheels.time > knots.time[knot]
     onward = wheels.at(np.append(knots.time[knot], wheels.time[rest]))
     way = onward.corrected(values.heading[knot], values.wheels[0])

@@ -23,7 +23,7 @@ class Values(NamedTuple):
     path: Array  # (k, 2, d): the position and the velocity at each knot
     heading: Array  # (k,): by how much that of the odometry errs there
     state: Array  # of the run's problem, without what follows from the path
-    wheels: Array  # (tags that have them, 3)
+    wheels: Array  # (tags that have them, 4)
 
     def moved(self, columns: "Values", step: Array) -> "Values":
         padded = np.append(step, 0)
@@ -32,7 +32,7 @@ class Values(NamedTuple):
 
 class Unknowns:
     def __init__(self, run: Run, knots: Knots) -> None:
-        self.run, self.knots, layout = run, knots, run.problem.layout
+        self.run, self.knots = run, knots
         self.cubics = knots.at(run.tag[run.statics :], run.time[run.statics :])
         self.steps = {
             tag: Steps(wheels, knots.time[knots.span(tag)], run.size)
@@ -41,32 +41,30 @@ class Unknowns:
         self.width = 0  # of the band, once the rows have shown it
         self._find_steered()
         self._number()
-        dim, moving = layout.dim, slice(run.statics * layout.dim, layout.free.size)
-        # Each entry of the problem's state is a weighted sum of up to four unknowns.
-        self.sources = np.pad(self.columns.state[:, None], ((0, 0), (0, 3)), constant_values=-1)
-        self.shares = np.ones(self.sources.shape)
-        self.sources[moving] = self.columns.path.reshape(-1, dim)[self.cubics.four].mT.reshape(
-            -1, 4
-        )
+        self._trace_the_state()
+
+    def sum_at_knots(self, values: Array) -> Array:
+        """Sums (k,) of the readings' values (m,), at the knot that begins each one's interval."""
+        knot = np.append(np.full(self.run.statics, -1), self.cubics.first)[self.run.row_node]
+        return np.bincount(knot + 1, values, len(self.knots.tag) + 1)[1:]
+
+    def _trace_the_state(self) -> None:
+        """Each entry of the problem's state is a sum of `shares` of up to four `sources`."""
+        layout, columns = self.run.problem.layout, self.columns
+        dim, size = layout.dim, layout.free.size
+        self.sources = np.pad(columns.state[:, None], ((0, 0), (0, 3)), constant_values=-1)
+        self.shares, moving = np.ones(self.sources.shape), slice(self.run.statics * dim, size)
+        self.sources[moving] = columns.path.reshape(-1, dim)[self.cubics.four].mT.reshape(-1, 4)
         self.shares[moving] = self.cubics.position.repeat(dim, axis=0)
         entries, between, shares, _ = self.steered
-        self.sources[entries, :2], self.shares[entries, :2] = self.columns.heading[between], shares
-        counts, by_node = (
-            (self.sources >= 0) @ np.ones(4, int),
-            np.arange(layout.free.size).reshape(-1, dim),
-        )
+        self.sources[entries, :2], self.shares[entries, :2] = columns.heading[between], shares
+        by_node, counts = np.arange(size).reshape(-1, dim), (self.sources >= 0) @ np.ones(4, int)
         self.entries = [
-            np.column_stack([*by_node[term.nodes.T], layout.free.size + term.offset])
-            for term in layout.terms
+            np.column_stack([*by_node[t.nodes.T], size + t.offset]) for t in layout.terms
         ]
         self.widths = [
-            int(sum(counts[each] for each in entries.T).max()) for entries in self.entries
+            int((counts[each] @ np.ones(each.shape[1], int)).max()) for each in self.entries
         ]
-
-    @property
-    def knot_of_row(self) -> Array:
-        """(m,): that which begins each reading's interval, or -1 if it is of no tag."""
-        return np.append(np.full(self.run.statics, -1), self.cubics.first)[self.run.row_node]
 
     def _find_steered(self) -> None:
         """The headings in which tags read angles, where their odometry tells them."""

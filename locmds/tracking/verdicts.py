@@ -10,12 +10,16 @@ from locmds.core.estimate import Status
 from locmds.inference.verdicts import status_of
 from locmds.models.odds import AS_GOOD
 from locmds.noise.model import SET_ASIDE
+from locmds.numerics.sums import sum_by
+from locmds.problem.problem import Problem
+from locmds.tracking.fit import Fit
 from locmds.tracking.pipeline import Tracks
 from locmds.tracking.posterior import Posterior
 from locmds.tracking.sketch import Sketch
 from locmds.tracking.survey import beacons_from
 
 _SECOND_POSITION = 4.0  # a squared Mahalanobis distance; a nearer course only widens the covariance
+_THINNEST = 1e-9  # of a covariance's trace: a known height has no variance
 _LOST = 100.0  # typical links, for an sd: only a ridge holds such a position
 _NEARBY, _MOST_ASIDE = (
     8,
@@ -32,60 +36,32 @@ class Judged(NamedTuple):
 
 
 def judge_statics(tracks: Tracks, posterior: Posterior) -> Judged:
-    fit, run = tracks.fit, tracks.fit.unknowns.run
-    state, anchor = fit.unknowns.state(fit.values), run.batch.is_anchor[: run.statics]
-    positions, covariance = (
-        run.problem.layout.positions(state)[0, : run.statics],
-        posterior.of_statics(),
-    )
+    run, state = tracks.fit.run, tracks.fit.state
+    positions = run.problem.layout.positions(state)[0, : run.statics]
+    anchor, covariance = run.batch.is_anchor[: run.statics], posterior.of_statics()
     other = np.full(positions.shape, np.nan)
     if len(nodes := np.flatnonzero(run.heard & ~anchor)):
-        target = run.problem.target.copy()  # such that its misses are those of the fit
-        target[0, :, 0] += (
-            tracks.health.misses - run.problem.residuals(state)[0]
-        ) * ~run.problem.layout.angular
-        problem = replace(
-            run.problem, target=target, weight=tracks.health.weight[None] / fit.persistence
-        )
-        _, second, excess = beacons_from(problem, state, nodes)
+        _, second, excess = beacons_from(_as_fitted(tracks, state), state, nodes)
         other[nodes] = np.where((excess < AS_GOOD)[:, None], second, np.nan)
-    if tracks.sample:
-        found = tracks.sample.found
-        doubted = (found.status[0, : run.statics] == Status.AMBIGUOUS.code) & np.isnan(other[:, 0])
-        other[doubted & _hangs_on_a_choice(tracks)] = found.other[0, : run.statics][
-            doubted & _hangs_on_a_choice(tracks)
-        ]
+    if tracks.sample and _hangs_on_a_choice(tracks):
+        sampled = tracks.sample.found.other[0, : run.statics]
+        other = np.where(np.isnan(other) & ~anchor[:, None], sampled, other)
     placed = anchor | (run.heard & (np.einsum("naa->n", covariance) < run.size**2))
-    return _judged(
-        tracks,
-        anchor,
-        placed,
-        ~placed,
-        Judged(positions, positions * np.nan, covariance, anchor, other),
-    )
+    found = Judged(positions, positions * np.nan, covariance, anchor, other)
+    return _judged(tracks, found, anchor, placed, inconsistent=~placed)
 
 
 def judge_paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
-    fit, run = tracks.fit, tracks.fit.unknowns.run
+    fit, run = tracks.fit, tracks.fit.run
     cubics, free = fit.unknowns.knots.at(tag, time), np.isnan(run.known)[tag]
     positions, covariance = cubics.positions(fit.values.path), posterior.of_paths(cubics)
-    placed = np.einsum("naa->n", covariance) < (_LOST * run.size) ** 2
-    # A tag may do in a gap what it did at any other time, and may cross the site in the run's time.
-    knots = fit.unknowns.knots
-    usual = (
-        np.column_stack([np.bincount(knots.tag, q) for q in fit.q.T])
-        / np.bincount(knots.tag)[:, None]
-    )
-    q = (
-        np.maximum(fit.q[cubics.first], np.maximum(usual, run.size**2 / run.duration**3)[tag])
-        * free
-    )
-    unseen = q * cubics.variance[:, None]
+    q = np.maximum(fit.q[cubics.first], _usual_q(fit)[tag]) * free
     # Too few links hold a tag to a curve, along which the linear model does not see it slide.
     blind = np.where(np.isin(tag, list(run.wheels)), 0, tracks.snapshots.blind_time(tag, time))
     sliding = q * blind[:, None] ** 3 / 3
+    placed = np.einsum("naa->n", covariance) < (_LOST * run.size) ** 2
     placed &= sliding.max(axis=1) < run.size**2
-    np.einsum("naa->na", covariance)[:] += np.maximum(unseen, sliding)
+    np.einsum("naa->na", covariance)[:] += np.maximum(q * cubics.variance[:, None], sliding)
     if run.batch.bounds:
         positions += run.batch.bounds.way_back(positions) * free
     other = np.full(positions.shape, np.nan)
@@ -95,26 +71,38 @@ def judge_paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -
     if tracks.sample and _hangs_on_a_choice(tracks):
         other = np.where(np.isnan(other), positions + _gaps_of_the_sample(tracks, tag, time), other)
     found = Judged(positions, cubics.velocities(fit.values.path), covariance, placed, other)
-    return _judged(
-        tracks, np.zeros(len(tag), bool), placed, _contradicted(tracks)[cubics.first], found
-    )
+    nobody = np.zeros(len(tag), bool)
+    return _judged(tracks, found, nobody, placed, _contradicted(tracks)[cubics.first])
+
+
+def _as_fitted(tracks: Tracks, state: Array) -> Problem:
+    """The run's problem, with the fit's misses and weights at this state."""
+    problem, health = tracks.fit.run.problem, tracks.health
+    target = problem.target.copy()
+    target[0, :, 0] += (health.misses - problem.residuals(state)[0]) * ~problem.layout.angular
+    return replace(problem, target=target, weight=health.weight[None] / tracks.fit.persistence)
+
+
+def _usual_q(fit: Fit) -> Array:
+    """(t, d). In a gap a tag may do what it did at any other time, or cross the site in the time
+    that the run takes."""
+    tag, run = fit.unknowns.knots.tag, fit.run
+    mean = sum_by(tag, fit.q.T, len(run.tags)).T / np.bincount(tag)[:, None]
+    return np.asarray(np.maximum(mean, run.size**2 / run.duration**3))
 
 
 def _judged(
-    tracks: Tracks, anchor: Array, placed: Array, inconsistent: Array, found: Judged
+    tracks: Tracks, found: Judged, anchor: Array, placed: Array, inconsistent: Array
 ) -> Judged:
+    """With its statuses, and NaN for what those do not vouch for."""
     positions, velocities, covariance, _, other = found
-    ambiguous, rows = (
-        np.zeros(len(positions), bool),
-        np.flatnonzero(placed & np.isfinite(other[:, 0])),
-    )
+    placed = placed & (anchor | tracks.fit.run.has_a_frame)
+    rows, ambiguous = np.flatnonzero(placed & np.isfinite(other[:, 0])), np.zeros(len(other), bool)
     gaps, own = (other - positions)[rows], covariance[rows]
-    own += (1e-9 * np.einsum("naa->n", own) + 1e-300)[:, None, None] * np.eye(own.shape[1])
-    ambiguous[rows] = (
-        np.vecdot(gaps, np.linalg.solve(own, gaps[:, :, None])[:, :, 0]) > _SECOND_POSITION
-    )
+    own += (_THINNEST * np.einsum("naa->n", own) + 1e-300)[:, None, None] * np.eye(own.shape[1])
+    squares = np.vecdot(gaps, np.linalg.solve(own, gaps[:, :, None])[:, :, 0])
+    ambiguous[rows] = squares > _SECOND_POSITION
     covariance[rows] += (gaps[:, :, None] * gaps[:, None] / 2) * ~ambiguous[rows, None, None]
-    placed = placed & (anchor | tracks.fit.unknowns.run.has_a_frame)
     inconsistent = inconsistent | bool(tracks.mistakes)
     other[~ambiguous | inconsistent] = np.nan
     positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
@@ -123,12 +111,10 @@ def _judged(
 
 def _contradicted(tracks: Tracks) -> Array:
     """(k,): the intervals around which most readings are set aside."""
-    unknowns, present = tracks.fit.unknowns, tracks.health.weight > 0
+    present = tracks.health.weight > 0
     aside, counts = (
-        np.append(
-            0, np.bincount(unknowns.knot_of_row + 1, each, len(unknowns.knots.tag) + 1)[1:].cumsum()
-        )
-        for each in (present & (tracks.health.trusts < SET_ASIDE), present)
+        np.append(0, tracks.fit.unknowns.sum_at_knots(rows).cumsum())
+        for rows in (present & (tracks.health.trusts < SET_ASIDE), present)
     )
     low = (counts.searchsorted(counts[:-1] - _NEARBY, "right") - 1).clip(0)
     high = counts.searchsorted(counts[1:] + _NEARBY).clip(max=len(counts) - 1)

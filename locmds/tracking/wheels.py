@@ -16,9 +16,8 @@ from locmds.arrays import Array
 from locmds.numerics.banded import Rows
 
 SCALE_WIDTH = 0.02  # by how much wheels usually misread a distance
-WIDTHS = np.array(
-    [SCALE_WIDTH, 0.1, 0.2, 0.2]
-)  # the priors of s, b (radians a second), g and the lag
+# The priors of s, b (radians a second), g and the lag (seconds).
+WIDTHS = np.array([SCALE_WIDTH, 0.1, 0.2, 0.2])
 _AT_REST = 0.25  # of its mean rate: how fast an error grows while the node stands
 _FIRST_SLIP, _FIRST_WANDER = 0.03, 0.05  # of a typical link, and radians, over such a distance
 _FINEST = 1e-8  # of those variances: exact odometry would else make the equations singular
@@ -69,7 +68,7 @@ class Wheels(NamedTuple):
             for side in (-1, 1)
         )
         ends = np.minimum(np.maximum(last, np.arange(len(times)) + 1), len(times) - 1)
-        return np.unwrap(np.angle(votes[ends] - votes[np.maximum(first - 1, 0)]))
+        return np.asarray(np.unwrap(np.angle(votes[ends] - votes[np.maximum(first - 1, 0)])))
 
 
 class Slip(NamedTuple):
@@ -100,51 +99,36 @@ class Steps:
         self.exposures = np.stack([way, way, way + bends])  # metres, to which variances add up
 
     def rows(self, path: Array, errors: Array, columns: Array, own: Array, border: int) -> Rows:
-        """Along, across and turning, for a path (k, 2) with heading errors (k,), whose columns are
-        (k, 3). `own` holds s, b, g and the lag, whose columns begin at `border`. Weights are 1 / exposure."""
+        """Along, across and turning, weighted by 1 / exposure, for a path (k, 2) with heading
+        errors (k,) and their columns (k, 3). `own` is s, b, g and the lag, from column `border`."""
         a, b, (scale, drift, gain, lag) = self.first, self.first + 1, own
-        reach = np.median(self.seconds) / 4 if len(a) else 1.0  # over which rates are taken
-        early, now, late = (self.wheels.at(self.times + lag + way * reach) for way in (-1, 0, 1))
-        turn, turn_rate = (
-            np.diff(each)[a] for each in (now.heading, (late.heading - early.heading) / (2 * reach))
-        )
-        course = np.exp(-1j * (now.heading[a] + turn / 2))
-        chord, chord_rate = (
-            np.diff(each)[a] * course
-            for each in (now.place, (late.place - early.place) / (2 * reach))
-        )
-        back, zero = course * np.exp(-0.5j * (errors[a] + errors[b])), np.zeros(len(a))
-        miss, swing = (
-            (1 + scale) * chord - np.diff(_complex(path))[a] * back,
-            -0.5j * (1 + scale) * chord,
-        )
-        plane = np.stack(
-            [-back, -1j * back, swing, back, 1j * back, swing, -chord, zero, zero, -chord_rate],
-            axis=1,
-        )
-        turning = [
-            zero,
-            zero,
-            zero - 1,
-            zero,
-            zero,
-            zero + 1,
-            zero,
-            -self.seconds,
-            -turn,
-            -gain * turn_rate,
-        ]
-        used = np.hstack(
-            [columns[a], columns[b], np.tile(border + np.arange(len(own)), (len(a), 1))]
-        )
+        turn, course, chord, turn_rate, chord_rate = self._reckoned(lag)
+        back = course * np.exp(-0.5j * (errors[a] + errors[b]))
+        miss = (1 + scale) * chord - np.diff(_complex(path))[a] * back
+        turn_miss = drift * self.seconds + gain * turn - (errors[b] - errors[a])
+        # Slopes for x, y and φ at either knot, and then for the tag's own four.
+        swing, o = -0.5j * (1 + scale) * chord, np.zeros(len(a))
+        plane = [-back, -1j * back, swing, back, 1j * back, swing, -chord, o, o, -chord_rate]
+        turning = [o, o, o - 1, o, o, o + 1, o, -self.seconds, -turn, -gain * turn_rate]
+        shared = np.tile(border + np.arange(len(own)), (len(a), 1))
         return Rows(
-            np.tile(used, (3, 1)).astype(np.int32),
-            np.vstack([plane.real, plane.imag, np.stack(turning, axis=1)]),
-            np.concatenate(
-                [miss.real, miss.imag, drift * self.seconds + gain * turn - errors[b] + errors[a]]
-            ),
+            np.tile(np.hstack([columns[a], columns[b], shared]), (3, 1)).astype(np.int32),
+            np.hstack([np.real(plane), np.imag(plane), turning]).T.copy(),
+            np.concatenate([miss.real, miss.imag, turn_miss]),
             1 / self.exposures.ravel(),
         )
+
+    def _reckoned(self, lag: float) -> tuple[Array, ...]:
+        """Of each interval: its turn, what turns its mean heading onto +x, its chord so turned,
+        and the rates at which the turn and the chord change with the lag."""
+        reach = np.median(np.diff(self.times)) / 4
+        early, now, late = (self.wheels.at(self.times + lag + way * reach) for way in (-1, 0, 1))
+        rates = ((late[k] - early[k]) / (2 * reach) for k in (1, 2))
+        chord, turn, chord_rate, turn_rate = (
+            np.diff(each)[self.first] for each in (now.place, now.heading, *rates)
+        )
+        course = np.exp(-1j * (now.heading[self.first] + turn / 2))
+        return turn, course, chord * course, turn_rate, chord_rate * course
 
     def weighted(self, rows: Rows, slip: Slip) -> Rows:
         weight = rows.weight / np.repeat(slip.variances, len(self.first))
@@ -162,8 +146,8 @@ class Steps:
         return Slip(variances, spare[2] / max(len(self.first), 1))
 
     def priors(self, own: Array, slip: Slip, border: int) -> Rows:
-        """Of s, b, g and the lag. Each step that was read is 1 / (1 + s) of a true one, so its density gains
-        that factor: without it, a shorter and so smoother path would seem likelier."""
+        """Of s, b, g and the lag. A step as read is 1 / (1 + s) of a true one, so its density has
+        the factor 1 + s: without it, a shorter and so smoother path would seem likelier."""
         columns = (border + np.array([*range(len(own)), 0], np.int32))[:, None]
         density = len(self.first) * (2 - slip.checked) / (1 + own[0]) ** 2
         return Rows(
