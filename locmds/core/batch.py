@@ -10,7 +10,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.bounds import Bounds
 from locmds.core.walls import Walls
-from locmds.models.geometry import ELEVATION
+from locmds.models.geometry import ELEVATION, cos_and_sin
 from locmds.models.kinds import KINDS
 from locmds.models.noise import NoiseLaw
 from locmds.models.signal import PathLoss
@@ -43,10 +43,16 @@ class Readings:
     @cached_property
     def channels(self) -> Array:
         """(trials, m, 2): each angle's cosine and sine, and zeros for a gap."""
-        channels = np.zeros((*self.value.shape, 2))
-        np.cos(self.value, out=channels[:, :, 0], where=self.present)
-        np.sin(self.value, out=channels[:, :, 1], where=self.present)
+        channels = np.stack(cos_and_sin(self.value), axis=2)
+        channels[~self.present] = 0
         return channels
+
+    @cached_property
+    def typical(self) -> Array:
+        """(trials,): the median size of the values that are not zero, or zero."""
+        sizes = np.abs(self.value)
+        sizes[sizes == 0] = np.nan
+        return np.asarray(np.fmax(finite_median(sizes), 0))
 
     @property
     def phasors(self) -> Array:
@@ -130,11 +136,7 @@ class Batch:
     @cached_property
     def size(self) -> Array:
         """(trials, 1): a typical distance between linked nodes, the scale of all tolerances."""
-        size = np.zeros(self.trials)
-        if "range" in self.readings:
-            ranges = np.abs(self.readings["range"].value)
-            ranges[ranges == 0] = np.nan
-            size = np.nan_to_num(finite_median(ranges))
+        size = self.readings["range"].typical if "range" in self.readings else np.zeros(self.trials)
         if not size.all() and self.is_anchor.sum() > 1:
             extent = np.ptp(self.known[:, self.is_anchor], axis=1).max(axis=1)
             hop = self._length_of_a_hop()

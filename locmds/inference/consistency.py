@@ -9,7 +9,7 @@ from locmds.noise.fit import Fit
 from locmds.noise.model import SET_ASIDE, NoiseModel, Setting
 from locmds.noise.robust import chi_square_limit
 from locmds.numerics import trees
-from locmds.problem.spread import own_unknowns, spare_rows
+from locmds.problem.spread import own_unknowns
 from locmds.search.nodes import ON_STATION
 
 _INEXCUSABLE = 0.25  # a miss that no fitted sigma excuses: of a range's length, or in radians
@@ -22,7 +22,7 @@ def contradicted(batch: Batch, model: NoiseModel, fit: Fit) -> Array:
     """(trials, n). Ranges that fit their stated noise need no closer look."""
     suspect: Array = np.ones(batch.trials, bool)
     if not model.fitted.any() and "range" in batch.readings:
-        limit = chi_square_limit(spare_rows(model.given), _SUSPECT)
+        limit = chi_square_limit(model.spare, _SUSPECT)
         suspect = fit.setting.corrected | (fit.assessment.spread.cost[:, :-1] > limit).any(axis=1)
     found = fit.setting.faulty.copy()
     if len(trials := np.flatnonzero(suspect)):

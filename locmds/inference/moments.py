@@ -11,6 +11,8 @@ from locmds.problem.problem import Problem
 from locmds.problem.spread import spread
 
 _POINTS = 128
+_ROWS_IN_CACHE = 30_000
+_COPIES = 16  # of a node: about as many values as its points
 _TAIL = 3.0  # degrees of freedom of the Student's t that the points follow
 _WIDER = 2.0  # than the ellipse, so that the first pass finds a long tail
 # Over three standard deviations t, a reading bends by about t² / 2 links. A node is looked at if
@@ -30,7 +32,7 @@ def second_moments(
     bend, resolution = 9 * variance / (2 * problem.size), np.sqrt(variance / dilution.clip(1))
     trial, node = np.nonzero(chosen & (bend > _BENT * resolution) & (not problem.held_axes))
     covariance = covariance.copy() if len(trial) else covariance
-    for alone in cut_out(problem, state, trial, node, _POINTS):
+    for alone in cut_out(problem, state, trial, node, _COPIES):
         free = alone.problem.layout.free[0]
         whole = covariance[trial[alone.chosen], node[alone.chosen]][:, free][:, :, free]
         # With its neighbours held a node is surer, unless only curvature holds it.
@@ -62,24 +64,29 @@ def _sampled_moment(alone: CutOut, root: Array) -> Array:
 
 def _costs(alone: CutOut, gaps: Array) -> Array:
     """-2 ln of the posterior (nodes, points) at these gaps (nodes, points, free axes)."""
-    count, points, axes = gaps.shape
-    copies = alone.take(np.repeat(np.arange(count), points))
-    problem, state = copies.problem, copies.state
-    copies.position(state)[:, problem.layout.free[0]] += gaps.reshape(count * points, axes)
-    cost = problem.costs(with_best_offsets(problem, state)).sum(axis=1) + _remoteness(copies, state)
-    if problem.bounds:
-        back, stiffness = problem.outside(state)
-        cost += (stiffness * back**2).sum(axis=(1, 2))
-    return np.asarray(cost.reshape(count, points))
+    (count, points, axes), cost = gaps.shape, _remoteness(alone, gaps)
+    at_once = 1 + _ROWS_IN_CACHE // (points * alone.rows.shape[1])
+    for first in range(0, count, at_once):
+        nodes = np.arange(first, min(first + at_once, count))
+        lanes = np.repeat(nodes, points)
+        problem, state = alone.problem.take(lanes), alone.state.take(lanes, axis=0)
+        state[:, problem.layout.unknowns[:axes]] += gaps[nodes].reshape(-1, axes)
+        own = np.einsum("km->k", problem.costs(with_best_offsets(problem, state)))
+        if problem.bounds:
+            back, stiffness = problem.outside(state)
+            own += (stiffness * back**2).sum(axis=(1, 2))
+        cost[nodes] += own.reshape(-1, points)
+    return cost
 
 
-def _remoteness(copies: CutOut, state: Array) -> Array:
+def _remoteness(alone: CutOut, gaps: Array) -> Array:
     """-2 ln of a Student's t prior that a node lies within a few links of its neighbours. Bearings
     and TDoAs fit equally well however far away it is, so a flat prior would have no moment."""
-    problem = copies.problem
-    present, axes = problem.weight > 0, problem.layout.free[0].sum()
-    squares = (present * problem.lengths(state) ** 2).sum(axis=1) / present.sum(axis=1)
-    return np.asarray((_TAIL + axes) * np.log1p(squares / (_TAIL * problem.size[:, 0] ** 2)))
+    centre, scatter = alone.neighbourhood()
+    away, free = alone.position(alone.state) - centre, alone.problem.layout.free[0]
+    squares = np.einsum("kpd,kpd->kp", gaps, gaps + 2 * away[:, None, free])
+    squares += scatter + np.vecdot(away, away)[:, None]
+    return np.asarray((_TAIL + free.sum()) * np.log1p(squares / (_TAIL * alone.problem.size**2)))
 
 
 @cache

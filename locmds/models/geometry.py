@@ -76,6 +76,12 @@ class Model(NamedTuple):
             return lengths(nodes, np.ascontiguousarray(positions))
         if self == LOG_RANGE:
             return np.asarray(np.log(RANGE.predict(nodes, positions)))
+        if self == AZIMUTH:
+            x, y = (
+                axis.take(nodes[:, 1], axis=1) - axis.take(nodes[:, 0], axis=1)
+                for axis in positions.T[:2].mT
+            )
+            return np.asarray(np.arctan2(y, x + _APART))
         value = self.linearise(points_of(nodes, positions), 0.0)[0]
         return np.arctan2(value[1], value[0]) if self.angular else value[0]
 
@@ -139,8 +145,17 @@ def lengths(links: Array, positions: Array) -> Array:
             dz = 0.0
             if positions.shape[2] == 3:
                 dz = positions[trial, j, 2] - positions[trial, i, 2]
-            values[trial, row] = distance(dx, dy, dz)[0]
+            values[trial, row] = (dx + _APART) ** 2 + dy * dy + dz * dz
+        for row in range(len(links)):  # on their own, the roots fill vector registers
+            values[trial, row] = np.sqrt(values[trial, row])
     return values
+
+
+def cos_and_sin(angles: Array) -> tuple[Array, Array]:
+    """From the tangent of half the angle, which numpy finds faster than either."""
+    tangent = np.tan(angles / 2)
+    twice = 2 / (1 + tangent * tangent)
+    return twice - 1, twice * tangent
 
 
 def wrap(angles: Array) -> Array:

@@ -15,7 +15,7 @@ from locmds.numerics import trees
 from locmds.problem.border import Border
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
-from locmds.problem.spread import Spread, spare_rows, spread
+from locmds.problem.spread import Spread, spread
 
 _MOST_ROUNDS, _STEPS = 40, 50
 _SETTLED = 0.01  # a round that changes the weights by less, and the targets by fewer sigmas
@@ -110,7 +110,7 @@ def assess(model: NoiseModel, setting: Setting, problem: Problem) -> Assessment:
         totals = costs.sum(axis=1), freedom.sum(axis=1)
     else:
         idle = np.count_nonzero(problem.weight[:, layout.row_part < 0], axis=1)
-        totals = found.cost.sum(axis=1), spare_rows(problem).sum(axis=1) + 1.0 * idle
+        totals = found.cost.sum(axis=1), model.spare.sum(axis=1) + 1.0 * idle
     summary = Summary(found.border_information, found.border_pull, *totals)
     shared, gain, moment, used = weigh(model, setting, summary).averaged()
 

@@ -54,7 +54,7 @@ class Mixture(NamedTuple):
 
     def by_row(self, layout: Layout, precision: Array) -> "Mixture":
         """In each row's own sigmas. `precision` is its weight over a typical one of its kind."""
-        rows = Mixture(*(values[:, layout.term_of] for values in self))
+        rows = Mixture(*map(layout.by_row, self))
         return rows._replace(delay=rows.delay * np.sqrt(precision), extra=rows.extra * precision)
 
     def outlier_odds(self, misses: Array, doubt: Array | float = 0.0) -> tuple[Array, Array]:

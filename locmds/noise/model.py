@@ -15,6 +15,7 @@ from locmds.noise.shared import Shared
 from locmds.numerics import trees
 from locmds.problem.build import unit_of
 from locmds.problem.problem import Problem
+from locmds.problem.spread import spare_rows
 
 FAINT = 1e-9  # the weight of an outlier: nothing beside other readings, yet it holds a lost node
 SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
@@ -41,7 +42,7 @@ class Setting(NamedTuple):
     @property
     def corrected(self) -> Array:
         """(trials,): whether any reading counts otherwise than it came."""
-        doubted = self.beliefs.inlier.min(axis=1) < 1
+        doubted = (self.beliefs.inlier < 1).any(axis=1)
         changes = np.hstack([self.shared, self.growth, self.factors - 1])
         return np.asarray(self.robust | doubted | changes.any(axis=1))
 
@@ -93,9 +94,18 @@ class NoiseModel:
         return np.asarray(self.given.weight > 0)
 
     @cached_property
+    def readings(self) -> Array:
+        """How many there are (trials, kinds)."""
+        return self.given.layout.sum_by_term(self.present)
+
+    @cached_property
+    def spare(self) -> Array:
+        return spare_rows(self.given)
+
+    @cached_property
     def precision(self) -> Array:
         """Each reading's weight over a typical one of its kind."""
-        typical = self.sigma[:, self.given.layout.term_of] ** -2
+        typical = self.given.layout.by_row(self.sigma**-2)
         return np.where(self.present, self.given.weight / typical, 1)
 
     @cached_property
@@ -125,7 +135,7 @@ class NoiseModel:
             np.zeros(self.shared.unit.shape),
             np.zeros(self.sigma.shape),
             np.zeros(count, bool),
-            Mixture.prior(gross, self.can_be_late, layout.sum_by_term(self.present)),
+            Mixture.prior(gross, self.can_be_late, self.readings),
             Beliefs(np.ones(self.present.shape), np.zeros(self.present.shape)),
             np.zeros((count, layout.nodes), bool),
         )
@@ -136,18 +146,18 @@ class NoiseModel:
 
     def core(self, setting: Setting) -> Problem:
         """Every reading less its shared errors, with the weight of a good one."""
-        given, term = self.given, self.given.layout.term_of
+        given, by_row = self.given, self.given.layout.by_row
         stretch, problem = self.stretch(setting), given
         if setting.shared.any():
             target = given.target.copy()
             target[:, :, 0] -= self.shared.border.added(setting.shared)
-            target[:, :, 0] /= stretch[:, term]
+            target[:, :, 0] /= by_row(stretch)
             problem = replace(problem, target=target)
         if ((gain := stretch**2 / setting.factors) != 1).any():
-            problem = replace(problem, weight=given.weight * gain[:, term])
+            problem = replace(problem, weight=given.weight * by_row(gain))
         if self.along is not None and setting.growth.any():
             problem = replace(
-                problem, weight=problem.weight / np.exp(setting.growth[:, term] * self.along)
+                problem, weight=problem.weight / np.exp(by_row(setting.growth) * self.along)
             )
         return problem
 
@@ -189,4 +199,4 @@ class NoiseModel:
         )
         usual = layout.sum_by_term(problem.weight * delays)
         usual /= layout.sum_by_term(problem.weight) + 1e-300
-        return np.asarray(problem.chords(setting.state) + delays - usual[:, layout.term_of])
+        return np.asarray(problem.chords(setting.state) + delays - layout.by_row(usual))

@@ -9,11 +9,12 @@ from locmds.arrays import Array
 from locmds.models.losses import Huber, Loss
 from locmds.noise.fit import Fit, left_out
 from locmds.noise.model import NoiseModel
+from locmds.noise.shared import named
 from locmds.noise.variance import SOME_FREEDOM, robust_factors
+from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.minimise import minimise
 from locmds.problem.problem import Problem
-from locmds.problem.spread import spare_rows
 
 # The chance that a clean trial fails a test, and so takes the slow way to the same answer. It is
 # higher for few readings: there a small outlier matters, and a closer look is cheap.
@@ -34,6 +35,8 @@ BEST_THIRD = 1 / 3  # the quantile of the costs that is still of good readings w
 def chi_square_limit(freedom: Array, chance: Array | float) -> Array:
     """What chi-square exceeds with this chance. Few of the arguments differ, and each is slow."""
     pairs = np.maximum(freedom, 1) + 1j * np.asarray(chance)
+    if pairs.size and (pairs == (first := pairs.flat[0])).all():
+        return np.full(pairs.shape, chdtri(first.real, first.imag))
     distinct, place = np.unique(pairs, return_inverse=True)
     return np.asarray(chdtri(distinct.real, distinct.imag)[place].reshape(pairs.shape))
 
@@ -43,7 +46,7 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
 
     Late readings can pass for an offset or a scale: if they are few, or if the sigma can widen too.
     """
-    common = np.isin(model.shared.names, ("offset", "scale"))
+    common = named(model.shared.names, "offset", "scale")
     corrected: Array = np.any(fit.setting.shared[:, common], axis=1)
     few = fit.assessment.summary.freedom < _FEW
     if model.fitted.any():
@@ -56,15 +59,15 @@ def rejects_gaussian(model: NoiseModel, fit: Fit) -> Array:
 
 def _fails_chi_square(model: NoiseModel, fit: Fit) -> Array:
     """The test of each part's cost, and of the worst reading's."""
-    problem, found = model.problem(fit.setting), fit.assessment
-    spare, rows = spare_rows(problem), np.count_nonzero(problem.weight, axis=1)
+    found, spare, rows = fit.assessment, model.spare, model.readings.sum(axis=1)
     chance = np.where(spare < _FEW, _FALSE_ALARM_IF_FEW, _FALSE_ALARM) / spare.shape[1]
     fails: Array = np.any(found.spread.cost[:, :-1] > chi_square_limit(spare, chance), axis=1)
     # One outlier hides in the sum of many squares, but only if that sum is not a low one.
     limit = chi_square_limit(np.ones(len(rows)), _FALSE_ALARM / np.maximum(rows, 1))
-    able = np.flatnonzero(~fails & (found.summary.cost > spare.sum(axis=1) + limit / 2))
-    worst = problem.take(able).costs(fit.setting.state[able]).max(axis=1, initial=0)
-    fails[able] = worst > limit[able]
+    if len(able := np.flatnonzero(~fails & (found.summary.cost > spare.sum(axis=1) + limit / 2))):
+        setting = trees.take(fit.setting, able)
+        worst = model.take(able).problem(setting).costs(setting.state).max(axis=1, initial=0)
+        fails[able] = worst > limit[able]
     return fails
 
 

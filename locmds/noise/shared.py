@@ -5,6 +5,7 @@ They are a border of the problem. Here are the variables, and the priors that hy
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -166,17 +167,17 @@ class Shared:
     @property
     def of_devices(self) -> Array:
         """(k,)."""
-        return np.isin(self.names, _DEVICES)
+        return named(self.names, *_DEVICES)
 
     @property
     def scales(self) -> Array:
         """(k,)."""
-        return np.isin(self.names, _SCALES)
+        return named(self.names, *_SCALES)
 
     @property
     def path_loss(self) -> Array:
         """(k,): its unknowns, of which the readings alone must tell."""
-        return np.isin(self.names, _PATH_LOSS)
+        return named(self.names, *_PATH_LOSS)
 
     @property
     def required(self) -> Array:
@@ -203,11 +204,16 @@ class Shared:
             total = deviance(total, freedom[:, None], most[:, None])
         total += log_determinant + self.prior
         # As with outliers, an explanation counts only if redundancy is left to check it.
-        needed = np.count_nonzero(self.widths[:, np.isin(self.names, _COMMON)], axis=1)
+        needed = np.count_nonzero(self.widths[:, named(self.names, *_COMMON)], axis=1)
         allowed = (freedom[:, None] - needed > SOME_FREEDOM) | (needed == needed[0])
         allowed &= (np.abs(widths * scaled) <= self.largest[:, None]).all(axis=2)
         total[:, 1:][~allowed[:, 1:]] = np.inf
         return Hypotheses(total, widths * scaled, left, widths, factor)
+
+
+def named(names: Array, *wanted: str) -> Array:
+    """`np.isin`, which is slow for so few."""
+    return np.array([name in wanted for name in names.tolist()], bool)
 
 
 def busy_devices(batch: Batch, kind: str) -> Array:
@@ -228,6 +234,13 @@ def _numbered(owners: Array, count: int, first: int) -> Array:
 
 def _hypotheses(names: Array) -> tuple[Array, Array]:
     """Widths (h, k), and -2 ln odds (h,). A scale and an offset that are both on are as wide."""
+    widths, prior = _listed_hypotheses(*names.tolist())
+    return widths.copy(), prior.copy()
+
+
+@lru_cache(maxsize=32)
+def _listed_hypotheses(*listed: str) -> tuple[Array, Array]:
+    names = np.array(listed, str)
     nothing, usual = np.zeros(len(names)), max(_COMMON_WIDTHS.values())
     optional = [names == name for name in ("offset", "scale") if name in names]
     common = [(nothing, 1.0)] + [
@@ -236,8 +249,8 @@ def _hypotheses(names: Array) -> tuple[Array, Array]:
         for count in (1, 2)
         for on in itertools.combinations(optional, count)
     ]
-    choices = [[(_FLAT * np.isin(names, _PATH_LOSS), 1.0)], common]
-    if (devices := np.isin(names, _DEVICES)).any():
+    choices = [[(_FLAT * named(names, *_PATH_LOSS), 1.0)], common]
+    if (devices := named(names, *_DEVICES)).any():
         choices.append(
             [(width * devices, odds) for width, odds in ({0: 1} | _DEVICE_WIDTHS).items()]
         )

@@ -4,12 +4,25 @@ A matrix is its lower triangle, packed row by row. The last axis of every array 
 one matrix a lane, so that the innermost loops fill the processor's vector registers.
 """
 
+import math
 from copy import copy
 from typing import Any
 
 import numpy as np
 
 from locmds.arrays import Array, formula, kernel
+
+_VECTOR = 8  # floats in a cache line
+
+
+def lane_zeros(*shape: int) -> Array:
+    """Zeros that start on a cache line: a vector that straddles two takes half as long again."""
+    if shape[-1] % _VECTOR:
+        return np.zeros(shape)
+    size = math.prod(shape)
+    room = np.zeros(size + _VECTOR)
+    first = -room.ctypes.data // room.itemsize % _VECTOR
+    return room[first : first + size].reshape(shape)
 
 
 @formula
@@ -23,14 +36,12 @@ class DenseFactor:
 
     def __init__(self, matrix: Array, least: Array) -> None:
         self._factor, self._definite = matrix, np.empty(least.shape, bool)
-        self._work: Array = np.empty(least.shape)
-        _factorise(matrix, least, self._definite, self._work)
+        _factorise(matrix, least, self._definite, lane_zeros(*least.shape))
 
     def take(self, lanes: Array) -> "DenseFactor":
         chosen = copy(self)
-        chosen._factor, chosen._definite, chosen._work = (
-            values.take(lanes, axis=1) for values in (self._factor, self._definite, self._work)
-        )
+        chosen._factor = self._factor.take(lanes, axis=1)
+        chosen._definite = self._definite.take(lanes, axis=1)
         return chosen
 
     def definite(self) -> Array:
@@ -43,14 +54,18 @@ class DenseFactor:
         return np.asarray(-np.log(self._factor[packed(diagonal, diagonal)]).sum(axis=0))
 
     def solve(self, vector: Array) -> Array:
-        solution = vector.copy()
+        solution = lane_zeros(*vector.shape)
+        solution[:] = vector
         _solve(self._factor, solution)
         return solution
 
     def inverse(self, entries: Array) -> Array:
         """The inverse at the given entries. This uses the factor up."""
-        _invert(self._factor, self._work, np.empty(self._work.shape[1]))
-        return self._factor[entries]
+        size, lanes = self._definite.shape
+        found = lane_zeros(entries.size, lanes)
+        _invert(self._factor, size, lane_zeros(lanes))
+        _inverse_at(self._factor, size, entries.ravel(), found)
+        return found.reshape(*entries.shape, lanes)
 
 
 @kernel
@@ -102,36 +117,50 @@ def _solve(factor: Array, vector: Array) -> None:
 
 
 @kernel
-def _invert(factor: Array, column: Array, total: Array) -> None:
-    """Overwrite the factor with the inverse of its matrix, by Takahashi's recurrence."""
-    size, lanes = column.shape
-    for j in range(size - 1, -1, -1):
-        for i in range(j + 1, size):
-            entry = packed(i, j)
+def _invert(factor: Array, size: int, total: Array) -> None:
+    """Overwrite L with its inverse X."""
+    lanes = len(total)
+    for i in range(size):
+        row = packed(i, 0)
+        for j in range(i):
             for t in range(lanes):
-                column[i, t] = factor[entry, t]
-        for i in range(size - 1, j - 1, -1):
-            entry = packed(i, j)
-            for t in range(lanes):
-                total[t] = factor[entry, t] if i == j else 0.0
-            rest = size - (size - j - 1) % 4
+                total[t] = factor[row + j, t]
+            rest = i - (i - j - 1) % 4
             for k in range(j + 1, rest, 4):
-                a, b, c, d = _either(i, k), _either(i, k + 1), _either(i, k + 2), _either(i, k + 3)
+                a, b, c, d = packed(k, j), packed(k + 1, j), packed(k + 2, j), packed(k + 3, j)
                 for t in range(lanes):
-                    total[t] -= (
-                        factor[a, t] * column[k, t]
-                        + factor[b, t] * column[k + 1, t]
-                        + factor[c, t] * column[k + 2, t]
-                        + factor[d, t] * column[k + 3, t]
+                    total[t] += (
+                        factor[row + k, t] * factor[a, t]
+                        + factor[row + k + 1, t] * factor[b, t]
+                        + factor[row + k + 2, t] * factor[c, t]
+                        + factor[row + k + 3, t] * factor[d, t]
                     )
-            for k in range(rest, size):
-                a = _either(i, k)
+            for k in range(rest, i):
+                a = packed(k, j)
                 for t in range(lanes):
-                    total[t] -= factor[a, t] * column[k, t]
+                    total[t] += factor[row + k, t] * factor[a, t]
             for t in range(lanes):
-                factor[entry, t] = total[t]
+                factor[row + j, t] = -total[t]
 
 
-@formula
-def _either(i: int, j: int) -> Any:
-    return packed(i, j) if i > j else packed(j, i)
+@kernel
+def _inverse_at(factor: Array, size: int, entries: Array, found: Array) -> None:
+    """The entries of X' D⁻¹ X, where X has a diagonal of ones."""
+    lanes = found.shape[1]
+    for place, entry in enumerate(entries):
+        i = int((np.sqrt(8.0 * entry + 2) - 1) / 2)
+        j, pivot = entry - packed(i, 0), packed(i, i)
+        for t in range(lanes):
+            found[place, t] = factor[pivot, t] * (factor[entry, t] if j < i else 1.0)
+        rest = size - (size - i - 1) % 2
+        for k in range(i + 1, rest, 2):
+            a, b = packed(k, 0), packed(k + 1, 0)
+            for t in range(lanes):
+                found[place, t] += (
+                    factor[a + i, t] * factor[a + k, t] * factor[a + j, t]
+                    + factor[b + i, t] * factor[b + k + 1, t] * factor[b + j, t]
+                )
+        for k in range(rest, size):
+            a = packed(k, 0)
+            for t in range(lanes):
+                found[place, t] += factor[a + i, t] * factor[a + k, t] * factor[a + j, t]

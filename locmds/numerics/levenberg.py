@@ -12,6 +12,8 @@ from locmds.arrays import Array, kernel
 # it returns the cost (parts,), the gain that a step predicts (parts,), and the state after the
 # step. `newton` asks for the full Hessian; the gain is NaN if that is not positive definite.
 Propose = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array]]
+# needless(trials, state, cost) says which of the listed trials need not go on to that state.
+Needless = Callable[[Array, Array, Array], Array]
 
 # The damping begins at the first failed step, and past the last no step can move the state.
 _FIRST_DAMPING, _LAST_DAMPING, _RAISE, _LOWER = 1e-3, 1e9, 8.0, 5.0
@@ -29,7 +31,7 @@ class Stop(IntEnum):
 
     CONVERGED = 0  # no step gains more than the tolerance
     HANDED_OVER = 1  # for the caller to finish
-    OUT_OF_STEPS = 2
+    OUT_OF_STEPS = 2  # or needless
 
 
 class Minimum(NamedTuple):
@@ -55,6 +57,7 @@ def minimise(
     floor: Array,
     steps: int,
     hand_over: bool = False,
+    needless: Needless | None = None,
 ) -> Minimum:
     """`part_of` (s,) gives the part of each entry of the state, or -1 for a constant.
 
@@ -71,6 +74,8 @@ def minimise(
         proposal, taken[trials] = propose(trials, candidate, damping, newton), step
         progress = cost, damping, newton, done, setbacks
         trials = _advance(trials, proposal, progress, best, candidate, part_of, tolerance, floor)
+        if needless:
+            trials = trials[~needless(trials, candidate, cost)]
         if not len(trials):
             break
         if hand_over and done.mean() > _MOSTLY_DONE:
@@ -95,6 +100,7 @@ def _advance(
     cost, damping, newton, done, setbacks = progress
     stay, undo, retry, step, finish = 0, 1, 2, 3, 4
     action = np.empty(len(tolerance), np.int64)
+    entries = np.flatnonzero(part_of >= 0).astype(np.uintp)
     going_on, count = np.empty_like(trials), 0
     for k in range(len(trials)):
         trial, unfinished = trials[k], False
@@ -125,8 +131,8 @@ def _advance(
                     damping[at] /= _LOWER
                 cost[at] = new_cost[k, part]
             unfinished |= not done[at]
-        for entry in range(len(part_of)):
-            todo = stay if part_of[entry] < 0 else action[part_of[entry]]
+        for entry in entries:
+            todo = action[np.uintp(part_of[entry])]
             if todo == undo:
                 candidate[trial, entry] = best[trial, entry]
             elif todo != stay:

@@ -9,10 +9,16 @@ from locmds.arrays import Array
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
+def rows_of(values: Array, trials: Any) -> Array:
+    """`values[trials]`. For short rows, numpy's `take` is several times as fast."""
+    numbered = isinstance(trials, np.ndarray) and trials.dtype.kind == "i"
+    return values.take(trials, axis=0) if numbered and values.flags.c_contiguous else values[trials]
+
+
 def take(record: Record, trials: Array) -> Record:
     """A named tuple of arrays, or of further named tuples, with only these trials."""
     return type(record)(
-        *(take(field, trials) if isinstance(field, tuple) else field[trials] for field in record)
+        *[(take if isinstance(field, tuple) else rows_of)(field, trials) for field in record]
     )
 
 

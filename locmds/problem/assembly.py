@@ -1,7 +1,7 @@
 """From the rows of a term to normal equations, for a tile of trials at a time.
 
-Inside a tile the trial is the last axis (the lane), so the innermost loops are vectorised. Ranges
-are linearised inside the kernel, for speed, and every other model by numpy before it.
+Inside a tile the trial is the last axis (the lane), so the innermost loops are vectorised. The
+kernel itself evaluates the usual models of two nodes, and numpy any other before it.
 """
 
 from typing import Any, NamedTuple
@@ -11,15 +11,25 @@ import numpy as np
 from locmds.arrays import Array, kernel
 from locmds.models import geometry
 from locmds.models.tilt import linearise_tilted, own_axes
+from locmds.numerics.dense import lane_zeros
 from locmds.problem.border import Border, symmetric
-from locmds.problem.layout import Layout, Term
+from locmds.problem.layout import Layout
 
 # A linear row's data are its target, what it measures (for a shared scale), and then its slopes.
 TARGET, VALUE, SLOPES = range(3)
 TILT = slice(2, 4)  # an angle's data are its cosine and sine, and then any pitch and roll
 # The Hessian of a range that reads far too long is held to this many times its weight.
 _MOST_BUCKLING = 4.0
-_NONE = np.empty((0, 0))
+_NONE, _NO_STACK = np.empty((0, 0)), np.empty((0, 0, 0))
+# Where the kernel takes a row's value and slopes from: numpy, the row's data, or a formula.
+_GIVEN, _LINEAR, _RANGE, _LOG_RANGE, _AZIMUTH, _ELEVATION = range(6)
+_FORMULAS = {
+    geometry.RANGE: _RANGE,
+    geometry.LOG_RANGE: _LOG_RANGE,
+    geometry.AZIMUTH: _AZIMUTH,
+    geometry.ELEVATION: _ELEVATION,
+}
+_WORK = 12  # values that the kernel keeps of a row, besides its slopes
 _NO_BORDER = Border.of(np.empty((0, 0), np.int64), 0)
 
 
@@ -36,7 +46,7 @@ class Tile(NamedTuple):
     def zeros(cls, layout: Layout, border: Border, lanes: int) -> "Tile":
         count, k = len(layout.unknowns), border.size
         shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border.depth, count)
-        return cls(*(np.zeros((*shape, lanes)) for shape in (*shapes, (k, k + 1))))
+        return cls(*(lane_zeros(*shape, lanes) for shape in (*shapes, (k, k + 1))))
 
 
 class Rows(NamedTuple):
@@ -58,8 +68,8 @@ def assemble(
 ) -> Tile:
     """The normal equations of the listed trials, linearised at the state `at` (s, lanes).
 
-    Where `newton` (parts, lanes) is 1, the matrix includes the curvature of the ranges. With None
-    it is the Fisher information, in which the readings' values have no part.
+    Where `newton` (parts, lanes) is 1, the matrix includes the curvature of ranges and of their
+    logarithms. With None it is the Fisher information, in which the readings' values have no part.
     """
     lanes, near = len(trials), geometry.NEAR * rows.size[trials, 0]
     border = border or _NO_BORDER
@@ -67,14 +77,19 @@ def assemble(
     data = rows.target, rows.weight, _NONE if rows.spring is None else rows.spring
     shared = border.columns, border.times, border.places
     for term, block, span in zip(layout.terms, layout.blocks, layout.spans, strict=True):
-        linear = np.empty((0, 0, 0))
-        if term.model != geometry.RANGE:
-            target = rows.target[trials, span].T
-            linear = _linearised(term, target, at, block.entries, layout.dim, near)
-        work = np.zeros((block.entries.shape[1], lanes)), np.zeros((11, lanes))
+        model, given, turns = term.model, _NO_STACK, _NO_STACK
+        source = _LINEAR if model is None else _FORMULAS.get(model, _GIVEN)
+        if model and (term.tilted or source == _GIVEN):
+            source, target = _GIVEN, rows.target[trials, span].T
+            given = _linearised(model, term.tilted, target, at[block.entries.T], layout.dim, near)
+        angular = bool(model and model.angular)
+        if angular and not term.tilted and term.offset.any():
+            turns = np.stack([np.cos(at[layout.free.size :]), np.sin(at[layout.free.size :])])
+        work = lane_zeros(_WORK + block.entries.shape[1], lanes)
+        kind = source, angular, term.tilted
         place = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
-        state = trials.view(np.uintp), at, near, _NONE if newton is None else newton
-        inputs: tuple[Any, ...] = (*place, *shared, *data, linear, *state, *tile, *work)
+        state = trials.view(np.uintp), at, turns, near, _NONE if newton is None else newton
+        inputs: tuple[Any, ...] = (*kind, *place, *shared, *data, given, *state, *tile, work)
         _add_rows(*inputs)
     if border.size:
         symmetric(tile.corner)
@@ -82,39 +97,26 @@ def assemble(
 
 
 def _linearised(
-    term: Term, target: Array, at: Array, entries: Array, dim: int, near: Array
+    model: geometry.Model, tilted: bool, target: Array, variables: Array, dim: int, near: Array
 ) -> Array:
-    """Each row's residual, its square, its value and its slopes: (3 + coordinates, m, lanes).
+    """Each row's value (of an angle, the cosine and sine) and its slopes: (those, m, lanes).
 
     A tilted term adds the slope for its offset, which is otherwise -1.
     """
-    model, variables = term.model, at[entries.T]
-    coordinates, offset = variables[:-1], variables[-1]
-    if model is None:
-        sloped, added = (variables, 0.0) if term.tilted else (coordinates, offset)
-        slopes: Any = target[SLOPES : SLOPES + len(sloped)]
-        miss = target[TARGET] + added - np.einsum("kml,kml->ml", slopes, sloped)
-        return np.stack([miss, miss * miss, target[VALUE], *slopes])
-    points = coordinates.reshape(len(coordinates) // dim, dim, *offset.shape)
-    if term.tilted:
-        value, slopes = linearise_tilted(model, points, own_axes(offset, *target[TILT]), near)
+    points = variables[:-1].reshape(len(variables) // dim, dim, *variables.shape[1:])
+    if tilted:
+        axes = own_axes(variables[-1], *target[TILT])
+        value, slopes = linearise_tilted(model, points, axes, near)
     else:
         value, slopes = model.linearise(points, near)
-    if not model.angular:
-        miss = target[0] + offset - value[0]
-        return np.stack([miss, miss * miss, value[0], *slopes])
-    cos, sin = target[0], target[1]
-    if offset.any() and not term.tilted:
-        used, place = np.unique(entries[:, -1], return_inverse=True)
-        turn_cos, turn_sin = np.cos(at[used])[place], np.sin(at[used])[place]
-        cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
-    # The squared chord is the von Mises cost, 2 (1 - cos), without its rounding.
-    chord = (cos - value[0]) ** 2 + (sin - value[1]) ** 2
-    return np.stack([sin * value[0] - cos * value[1], chord, offset, *slopes])
+    return np.stack([*value, *slopes])
 
 
 @kernel
 def _add_rows(
+    source: int,
+    angular: bool,
+    tilted: bool,
     dim: int,
     zero: int,
     first_row: int,
@@ -128,9 +130,10 @@ def _add_rows(
     target: Array,
     weights: Array,
     springs: Array,
-    linear: Array,
+    given: Array,
     trials: Array,
     at: Array,
+    turns: Array,
     near: Array,
     newton: Array,
     matrix: Array,
@@ -138,59 +141,101 @@ def _add_rows(
     cost: Array,
     coupling: Array,
     corner: Array,
-    jacobian: Array,
     work: Array,
 ) -> None:
     """A row adds `firm` J J' to the matrix, and a `spring` between its two nodes."""
-    lanes, last = len(trials), len(jacobian) - 1
+    lanes, last, jacobian = len(trials), len(work) - _WORK - 1, work[_WORK:]
     weight, miss, square, value, spring, firm = work[0], work[1], work[2], work[3], work[4], work[5]
-    wanted, lever, vector = work[6], work[7], work[8:]
+    wanted, lever, sine, vector = work[6], work[7], work[8], work[9:_WORK]
+    x, y, z = vector[0], vector[1], vector[2]
     for t in range(lanes):
         jacobian[last, t] = -1.0
     for own in range(len(entries)):
         row = first_row + own
-        part = row_part[row]
+        part, offset = row_part[row], entries[own, last]
         if part < 0 and not len(corner):
             continue
         for t in range(lanes):
             weight[t] = weights[trials[t], row]
             spring[t], firm[t] = 0.0, weight[t]
-        if len(linear):
+
+        if source == _GIVEN:
             for t in range(lanes):
-                miss[t], square[t], value[t] = (
-                    linear[0, own, t],
-                    linear[1, own, t],
-                    linear[2, own, t],
-                )
-            for a in range(len(linear) - 3):
+                value[t], sine[t] = given[0, own, t], given[1, own, t]
+            for a in range(last + tilted):
                 for t in range(lanes):
-                    jacobian[a, t] = linear[3 + a, own, t]
-        else:
-            offset = entries[own, last]
+                    jacobian[a, t] = given[1 + angular + a, own, t]
+        elif source == _LINEAR:
             for t in range(lanes):
-                wanted[t] = target[trials[t], row, 0] + at[offset, t]
+                value[t] = 0.0
+            for a in range(last + tilted):
+                entry = entries[own, a]
+                for t in range(lanes):
+                    jacobian[a, t] = target[trials[t], row, SLOPES + a]
+                for t in range(lanes):
+                    value[t] += jacobian[a, t] * at[entry, t]
+        else:
             for axis in range(dim):
                 tail, head = entries[own, axis], entries[own, dim + axis]
                 for t in range(lanes):
                     vector[axis, t] = at[head, t] - at[tail, t]
-            for t in range(lanes):
-                value[t], vector[0, t], vector[1, t], vector[2, t] = geometry.distance(
-                    vector[0, t], vector[1, t], vector[2, t]
-                )
-            for t in range(lanes):
-                miss[t], square[t] = wanted[t] - value[t], (wanted[t] - value[t]) ** 2
+            if source == _RANGE:
+                for t in range(lanes):
+                    value[t], x[t], y[t], z[t] = geometry.distance(x[t], y[t], z[t])
+            elif source == _LOG_RANGE:
+                for t in range(lanes):
+                    value[t], x[t], y[t], z[t] = geometry.log_distance(x[t], y[t], z[t], near[t])
+            elif source == _AZIMUTH:
+                for t in range(lanes):
+                    value[t], sine[t], x[t], y[t] = geometry.azimuth(x[t], y[t], near[t])
+                    z[t] = 0.0
+            else:
+                for t in range(lanes):
+                    value[t], sine[t], x[t], y[t], z[t] = geometry.elevation(
+                        x[t], y[t], z[t], near[t]
+                    )
             for axis in range(dim):
                 for t in range(lanes):
                     jacobian[axis, t], jacobian[dim + axis, t] = -vector[axis, t], vector[axis, t]
-            if len(newton):
+
+        if angular:
+            if len(turns):  # a reading is held against the direction less the heading
                 for t in range(lanes):
-                    stretch = 1.0 - wanted[t] / (value[t] + near[t])
-                    # A negative range has a cusp at length zero, which a spring alone steps into.
-                    cusp = wanted[t] < 0 and offset == zero
-                    share = 1.0 if cusp else newton[part, t]
-                    stretch = stretch if stretch > -_MOST_BUCKLING else -_MOST_BUCKLING
-                    spring[t] = weight[t] * share * stretch
-                    firm[t] = 0.0 if cusp else weight[t] - spring[t]
+                    cos, sin = turns[0, offset - zero, t], turns[1, offset - zero, t]
+                    value[t], sine[t] = (
+                        value[t] * cos + sine[t] * sin,
+                        sine[t] * cos - value[t] * sin,
+                    )
+            for t in range(lanes):
+                miss[t], square[t] = target[trials[t], row, 1], target[trials[t], row, 0]
+            for t in range(lanes):
+                # The squared chord is the von Mises cost, 2 (1 - cos), without its rounding.
+                sin, cos = miss[t], square[t]
+                miss[t] = sin * value[t] - cos * sine[t]
+                square[t] = (cos - value[t]) ** 2 + (sin - sine[t]) ** 2
+        else:
+            for t in range(lanes):
+                wanted[t] = target[trials[t], row, TARGET] + (0.0 if tilted else at[offset, t])
+            for t in range(lanes):
+                miss[t], square[t] = wanted[t] - value[t], (wanted[t] - value[t]) ** 2
+        if source == _LINEAR and len(corner):
+            for t in range(lanes):
+                value[t] = target[trials[t], row, VALUE]
+
+        if source == _RANGE and len(newton):
+            for t in range(lanes):
+                stretch = 1.0 - wanted[t] / (value[t] + near[t])
+                # A negative range has a cusp at length zero, which a spring alone steps into.
+                cusp = wanted[t] < 0 and offset == zero
+                share = 1.0 if cusp else newton[part, t]
+                stretch = stretch if stretch > -_MOST_BUCKLING else -_MOST_BUCKLING
+                spring[t] = weight[t] * share * stretch
+                firm[t] = 0.0 if cusp else weight[t] - spring[t]
+        elif source == _LOG_RANGE and len(newton):  # the Hessian of ln d is |J|² - 2 J J'
+            for t in range(lanes):
+                bend = weight[t] * newton[part, t] * miss[t]
+                spring[t] = -bend * (x[t] * x[t] + y[t] * y[t] + z[t] * z[t])
+                firm[t] = weight[t] + 2 * bend
         if len(springs):
             for t in range(lanes):
                 spring[t] += springs[trials[t], row]

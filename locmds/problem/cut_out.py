@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.models.geometry import LOG_RANGE, RANGE
+from locmds.numerics.trees import rows_of
 from locmds.problem.layout import Layout
 from locmds.problem.problem import Problem
 
@@ -26,10 +28,19 @@ class CutOut(NamedTuple):
     rows: Array  # (nodes, width): the row of the whole problem, or -1 for padding
 
     def take(self, lanes: Array) -> "CutOut":
-        return CutOut(self.problem.take(lanes), *(array[lanes] for array in self[1:]))
+        return CutOut(self.problem.take(lanes), *(rows_of(array, lanes) for array in self[1:]))
 
     def position(self, state: Array) -> Array:
         return self.problem.layout.positions(state)[:, 0]
+
+    def neighbourhood(self) -> tuple[Array, Array]:
+        """The mean (nodes, d) of each node's neighbours, and their mean squared distance from it."""
+        present = self.problem.weight > 0
+        neighbours = self.problem.layout.positions(self.state)[:, 1 : 1 + present.shape[1]]
+        share = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
+        centre = share[:, None] @ neighbours
+        gaps = neighbours - centre
+        return centre[:, 0], np.einsum("km,kmd,kmd->k", share, gaps, gaps)[:, None]
 
     def moved_to(self, points: Array) -> Array:
         """The state with each node at its point (nodes, d), as far as it is free."""
@@ -66,6 +77,8 @@ def _cut(
     own = np.full((len(nodes), terms), -1)  # of a node's several clocks, one is set free
     np.maximum.at(own, (lane, term), np.where(outward & layout.free_offsets[offset], offset, -1))
     role = np.where(place > 1, place + 1, outward * (1 + (offset == own[lane, term])))
+    undirected = np.array([each.model in (RANGE, LOG_RANGE) for each in layout.terms])
+    role[undirected[term] & (role == _OUTWARD)] = _INWARD  # one style needs less padding than two
     style = len(_ROLES) * term + role
 
     # Rows of one style take the same slots for every node.
@@ -82,7 +95,10 @@ def _cut(
     rows[lane, slot] = row
     target[lane, slot], weight[lane, slot] = problem.target[trial, row], problem.weight[trial, row]
     start, positions = np.zeros((len(nodes), len(alone.column))), layout.positions(state)
-    for there, here in zip(alone.members[slot].T, layout.members[row].T, strict=True):
+    members = layout.members[row]
+    turned = outward & (role == _INWARD)
+    members[turned, 0], members[turned, 1:] = members[turned, 1], members[turned, :1]
+    for there, here in zip(alone.members[slot].T, members.T, strict=True):
         alone.positions(start)[lane, there] = positions[trial, here]
     alone.positions(start)[:, 0] = positions[trials, nodes]
     alone.offsets(start)[lane, alone.offset[slot]] = layout.offsets(state)[trial, offset]

@@ -165,9 +165,16 @@ class Layout:
             total += other
         return total
 
+    def by_row(self, values: Array) -> Array:
+        """Values (trials, terms), shaped to go with an array (trials, m)."""
+        return values if len(self.terms) == 1 else values.take(self.term_of, axis=1)
+
     def sum_by_term(self, values: Array) -> Array:
         """Sums (trials, terms) of values (trials, m)."""
-        return np.stack([values[:, span].sum(axis=1) for span in self.spans], axis=1)
+        sums = np.empty((len(values), len(self.spans)), np.result_type(values, np.int64))
+        for term, span in enumerate(self.spans):
+            np.add.reduce(values[:, span], axis=1, out=sums[:, term])
+        return sums
 
     def sum_by_part(self, values: Array) -> Array:
         """Sums (parts, lanes) of values (unknowns, lanes)."""

@@ -7,7 +7,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.models.geometry import NEAR, lengths
 from locmds.numerics import levenberg
-from locmds.numerics.levenberg import Minimum, Propose, Stop
+from locmds.numerics.levenberg import Minimum, Needless, Propose, Stop
 from locmds.numerics.sums import sum_by
 from locmds.problem.layout import Layout
 from locmds.problem.problem import Problem
@@ -22,7 +22,9 @@ _REACH = 2  # links around a change, beyond which nodes hardly move
 _TRIED_TURNS = np.radians(np.arange(0, 360, 45))  # one is then well within reach of a descent
 
 
-def minimise(problem: Problem, start: Array, steps: int = 200) -> Minimum:
+def minimise(
+    problem: Problem, start: Array, steps: int = 200, needless: Needless | None = None
+) -> Minimum:
     """The local minimum below `start`, for each part of each trial on its own."""
     layout, start = problem.layout, problem.feasible(start)
     if not len(layout.unknowns):
@@ -39,7 +41,9 @@ def minimise(problem: Problem, start: Array, steps: int = 200) -> Minimum:
             return found
         start = found.state
     hand_over = _has_many_parts(problem)
-    found = levenberg.minimise(propose, start, layout.part_of, tolerance, floor, steps, hand_over)
+    found = levenberg.minimise(
+        propose, start, layout.part_of, tolerance, floor, steps, hand_over, needless
+    )
     slow = found.stop[0] == Stop.HANDED_OVER
     return _finish(problem, found, slow, steps) if slow.any() else found
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from locmds.arrays import Array
+from locmds.arrays import Array, kernel
 from locmds.core.bounds import Bounds
 from locmds.models import geometry
 from locmds.models.losses import Loss
 from locmds.models.tilt import linearise_tilted, own_axes, predict_tilted
 from locmds.numerics.dense import DenseFactor
 from locmds.numerics.sums import sum_by
+from locmds.numerics.trees import rows_of
 from locmds.problem.assembly import TILT, Rows, Tile, assemble
 from locmds.problem.border import Border
 from locmds.problem.layout import Layout
@@ -24,6 +25,7 @@ _BY_TRIAL = ("target", "weight", "size", "spring", "prior", "prior_weight")
 # Every unknown is held by this share of its node's stiffness, so that a free one shows up as a
 # huge variance and not as a failed factorisation.
 RIDGE = 1e-12
+_UNDAMPED = np.empty((0, 0))
 _WALL = 30.0  # times the stiffest reading: a node gives way to a bound by a small part of a sigma
 
 
@@ -55,7 +57,9 @@ class Problem:
 
     def take(self, trials: Array) -> Self:
         arrays = {name: getattr(self, name) for name in _BY_TRIAL}
-        taken: dict[str, Any] = {name: a[trials] for name, a in arrays.items() if a is not None}
+        taken: dict[str, Any] = {
+            name: rows_of(a, trials) for name, a in arrays.items() if a is not None
+        }
         return replace(self, **taken)
 
     def like(self, layout: Layout, target: Array, weight: Array, size: Array) -> Self:
@@ -137,8 +141,9 @@ class Problem:
     def chords(self, state: Array) -> Array:
         """The residuals whose squares are costs: for an angle e, 2 sin(e / 2)."""
         misses = self.residuals(state)
-        if (angular := self.layout.angular).any():
-            misses[:, angular] = 2 * np.sin(misses[:, angular] / 2)
+        for term, span in zip(self.layout.terms, self.layout.spans, strict=True):
+            if term.model and term.model.angular:
+                misses[:, span] = 2 * geometry.cos_and_sin(misses[:, span] / 2)[1]
         return misses
 
     def costs(self, state: Array) -> Array:
@@ -211,20 +216,20 @@ class Problem:
         """Solve (H + damping * stiffness) step = J'Wr."""
         layout = self.layout
         cost, gain = np.empty((2, len(trials), layout.parts))
-        moved = state[trials]
+        moved = state.take(trials, axis=0)
         for lanes in self._tiles(len(trials)):
             own = trials[lanes]
             curved = newton[own].T.astype(float, order="C")
             tile = self._assemble(own, state, curved, None)
             if self.bounds:
                 self._add_bounds(tile, state[own], own)
-            factor = self._factorise(tile, own, state, damping[own].T[layout.column_part])[0]
+            factor = self._factorise(tile, own, state, damping[own])[0]
             step = factor.solve(tile.pull)
             shares = step * tile.pull
             if curved.any():
                 shares[~factor.definite()] = np.nan
             cost[lanes], gain[lanes] = tile.cost[:-1].T, layout.sum_by_part(shares).T
-            moved[lanes, layout.unknowns] += step.T
+            _add_steps(moved[lanes], layout.unknowns, step)
         return cost, gain, moved
 
     def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
@@ -232,7 +237,7 @@ class Problem:
         trials = np.arange(len(state))
         for lanes in self._tiles(len(state)):
             tile = self._assemble(trials[lanes], state, None, border)
-            factor, stiffness = self._factorise(tile, trials[lanes], state, 0.0)
+            factor, stiffness = self._factorise(tile, trials[lanes], state, _UNDAMPED)
             yield Factored(lanes, factor, tile, stiffness)
 
     def _tiles(self, count: int) -> list[slice]:
@@ -244,24 +249,21 @@ class Problem:
     ) -> Tile:
         target, weight = np.ascontiguousarray(self.target), np.ascontiguousarray(self.weight)
         rows = Rows(target, weight, self.spring, self.size)
-        return assemble(self.layout, rows, trials, state[trials].T.copy(), newton, border)
+        return assemble(self.layout, rows, trials, _in_lanes(state, trials), newton, border)
 
     def _factorise(
-        self, tile: Tile, trials: Array, state: Array, damping: Array | float
+        self, tile: Tile, trials: Array, state: Array, damping: Array
     ) -> tuple["DenseFactor | SparseFactor", Array]:
         """Add the prior and the damping. Also returns the stiffness of each unknown's node."""
         layout, matrix = self.layout, tile.matrix
-        diagonal = matrix[layout.diagonal]
-        # A node is damped alike along every axis, so that steps do not depend on the frame.
-        stiffness = np.abs(diagonal)[layout.siblings].sum(axis=0) / layout.dim + 1e-100
+        places = layout.diagonal, layout.siblings, layout.column_part
+        stiffness = _damp(matrix, *places, damping)
         if self.prior is not None and self.prior_weight is not None:
             weight = self.prior_weight[trials].T[layout.unknowns]
             miss = (self.prior[trials] - state[trials]).T[layout.unknowns]
-            diagonal += weight
+            matrix[layout.diagonal] += weight
             tile.pull[:] += weight * miss
             tile.cost[:-1] += layout.sum_by_part(weight * miss**2)
-        diagonal += (damping + RIDGE) * stiffness
-        matrix[layout.diagonal] = diagonal
         if layout.dense:
             return DenseFactor(matrix, RIDGE * stiffness), stiffness
         return layout.factor.update(matrix), stiffness
@@ -279,3 +281,38 @@ class Problem:
         pull[: layout.free.sum()] = back[:, layout.free].T
         tile.pull[:] += weight.ravel() * pull
         tile.cost[:-1] += weight.ravel() * layout.sum_by_part(pull**2)
+
+
+@kernel
+def _in_lanes(state: Array, trials: Array) -> Array:
+    """The states (s, lanes) of the listed trials."""
+    at = np.empty((state.shape[1], len(trials)))
+    for entry in range(len(at)):
+        for t in range(len(trials)):
+            at[entry, t] = state[np.uintp(trials[t]), entry]
+    return at
+
+
+@kernel
+def _damp(matrix: Array, diagonal: Array, siblings: Array, part: Array, damping: Array) -> Array:
+    """Add the ridge and any damping (lanes, parts), as shares of the stiffness, which is returned.
+    A node is damped alike along every axis, so that steps do not depend on the frame."""
+    stiffness = np.full((len(diagonal), matrix.shape[1]), 1e-100)
+    for unknown in range(len(diagonal)):
+        for axis in range(len(siblings)):
+            slot = diagonal[siblings[axis, unknown]]
+            for t in range(matrix.shape[1]):
+                stiffness[unknown, t] += abs(matrix[slot, t]) / len(siblings)
+    for unknown in range(len(diagonal)):
+        slot, own = diagonal[unknown], part[unknown]
+        for t in range(matrix.shape[1]):
+            share = RIDGE + (damping[t, own] if len(damping) else 0.0)
+            matrix[slot, t] += share * stiffness[unknown, t]
+    return stiffness
+
+
+@kernel
+def _add_steps(state: Array, unknowns: Array, step: Array) -> None:
+    for t in range(len(state)):
+        for unknown in range(len(unknowns)):
+            state[t, np.uintp(unknowns[unknown])] += step[unknown, t]

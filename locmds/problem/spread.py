@@ -106,8 +106,7 @@ def spare_rows(problem: Problem) -> Array:
         problem.held_axes * np.bincount(layout.node_part + 1, minlength=layout.parts + 1)[1:]
     )
     if layout.parts == 1:
-        idle = problem.weight[:, layout.row_part < 0]
-        rows = (np.count_nonzero(problem.weight, axis=1) - np.count_nonzero(idle, axis=1))[:, None]
+        rows = ((problem.weight > 0) & (layout.row_part >= 0)).sum(axis=1, keepdims=True)
     else:
         rows = sum_by(layout.row_part, problem.weight > 0, layout.parts)
     return np.asarray(np.maximum(rows - unknowns, 0))

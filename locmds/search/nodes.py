@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from locmds.arrays import Array
+from locmds.arrays import Array, kernel
 from locmds.models.geometry import LOG_RANGE, RANGE
 from locmds.models.odds import AS_GOOD
+from locmds.numerics.levenberg import Needless
 from locmds.problem.cut_out import CutOut, cut_out
 from locmds.problem.minimise import minimise, with_best_offsets
 from locmds.search.loop import Proposal, Search, best_among_neighbours
@@ -15,6 +16,7 @@ from locmds.search.mirrors import SIGHTED, Mirrors, mirrors
 DISTINCT = 0.01  # of a typical link: minima nearer than this are one
 ON_STATION, RUNAWAY = 1e-3, 1e3  # of a typical link: where rays that do not meet lead a node
 _STEPS = 40
+_ROUNDING = 1e-14
 # The second-order cost of a mirror image is rough, so it is tried up to this many times `AS_GOOD`,
 # and from a quarter of the height at which it becomes a minimum.
 _MIRROR_MARGIN, _LEAST_BARRIER = 6.0, 2.0
@@ -79,9 +81,10 @@ def _suspects(search: Search, planes: Mirrors) -> tuple[Array, Array]:
     return foldable & ~loose & linked, loose & linked
 
 
-def descend(alone: CutOut, start: Array) -> tuple[Array, Array]:
+def descend(alone: CutOut, start: Array, needless: Needless | None = None) -> tuple[Array, Array]:
     """The state at the minimum below each node's start (nodes, d), and its cost."""
-    found = minimise(alone.problem, with_best_offsets(alone.problem, alone.moved_to(start)), _STEPS)
+    state = with_best_offsets(alone.problem, alone.moved_to(start))
+    found = minimise(alone.problem, state, _STEPS, needless)
     return found.state, found.cost[:, 0]
 
 
@@ -96,25 +99,41 @@ def is_spurious(alone: CutOut, state: Array) -> Array:
 
 def _best_other(alone: CutOut, starts: list[Array]) -> tuple[Array, Array]:
     """Each node's best minimum besides the one below the first start, and its excess cost."""
-    count, size = len(alone.state), alone.problem.size
-    copies = alone.take(np.repeat(np.arange(count), len(starts)))
-    state, cost = descend(copies, np.stack(starts, axis=1).reshape(len(copies.state), -1))
-    minima, cost = copies.position(state).reshape(count, len(starts), -1), cost.reshape(count, -1)
-    excess = cost - cost[:, :1]
-    excess[np.linalg.norm(minima - minima[:, :1], axis=2) < DISTINCT * size] = np.inf
-    excess[is_spurious(copies, state).reshape(count, -1) & (excess > -AS_GOOD)] = np.inf
+    count, (first, *others) = len(alone.state), starts
+    lanes = np.repeat(np.arange(count), len(others))
+    home, least = (values[lanes] for values in descend(alone, first))
+    copies, back = alone.take(lanes), np.zeros(len(lanes), bool)
+    home, reach = copies.position(home).copy(), DISTINCT * copies.problem.size[:, 0]
+
+    def heads_home(trials: Array, state: Array, cost: Array) -> Array:
+        """Most descents do, and their last steps would show nothing new."""
+        return _mark_returns(trials, state, cost, home, least, reach, back)
+
+    state, cost = descend(copies, np.stack(others, axis=1).reshape(home.shape), heads_home)
+    back |= np.linalg.norm(copies.position(state) - home, axis=1) < reach
+    back |= is_spurious(copies, state) & (cost - least > -AS_GOOD)
+    minima = copies.position(state).reshape(count, len(others), -1)
+    excess = np.where(back, np.inf, cost - least).reshape(count, -1)
     best = np.arange(count), excess.argmin(axis=1)
     return minima[best], excess[best]
 
 
+@kernel
+def _mark_returns(
+    trials: Array, state: Array, cost: Array, home: Array, least: Array, reach: Array, back: Array
+) -> Array:
+    """Whether the node's next step leads down to within reach of home."""
+    for trial in trials:
+        square = 0.0
+        for axis in range(home.shape[1]):
+            square += (state[trial, axis] - home[trial, axis]) ** 2
+        back[trial] = square < reach[trial] ** 2 and cost[trial, 0] > least[trial]
+    return np.asarray(back[trials])
+
+
 def scattered_starts(alone: CutOut) -> list[Array]:
     """Starts (nodes, d) among each node's neighbours, and then on all sides of them."""
-    layout = alone.problem.layout
-    present = alone.problem.weight > 0
-    neighbours = layout.positions(alone.state)[:, 1 : 1 + present.shape[1]]
-    share = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
-    centre = np.einsum("km,kmd->kd", share, neighbours)
-    spread = np.einsum("km,kmd->k", share, (neighbours - centre[:, None]) ** 2)[:, None]
+    layout, (centre, spread) = alone.problem.layout, alone.neighbourhood()
     reach = np.maximum(np.sqrt(spread), _LEAST_SPREAD * alone.problem.size)
     axes = _AXES[: layout.dim, : layout.dim]
     return [
@@ -144,7 +163,7 @@ def _second_roots(alone: CutOut) -> Iterator[Array]:
         column = -2 * read / problem.size if timed else -np.exp(2 * read)
         right = timed * column**2 / 4 - (ends**2).sum(axis=2)
         matrix = np.concatenate([-2 * ends * free, column[..., None]], axis=2) * present[..., None]
-        inverse = np.linalg.pinv(matrix)
+        inverse = _pseudo_inverse(matrix)
         base, slope = np.vecdot(inverse, right[:, None]), -inverse.sum(axis=2)
         signs = np.append(np.ones(layout.dim), -1.0 * timed)
         a, b = np.vecdot(slope * signs, slope), 2 * np.vecdot(base * signs, slope) - 1
@@ -152,3 +171,11 @@ def _second_roots(alone: CutOut) -> Iterator[Array]:
         for q in (-b + np.array([[1], [-1]]) * root) / np.where(np.abs(a) > 1e-12, 2 * a, 1e-12):
             offset = np.clip((base + q[:, None] * slope)[:, :-1], -RUNAWAY, RUNAWAY)
             yield origin + offset * problem.size
+
+
+def _pseudo_inverse(matrices: Array) -> Array:
+    """By the normal equations, with a ridge at the limit of their rounding: an SVD is slow."""
+    normal = matrices.mT @ matrices
+    ridge = _ROUNDING * np.einsum("kaa->ka", normal) + 1e-100
+    normal += ridge[:, :, None] * np.eye(normal.shape[1])
+    return np.asarray(np.linalg.inv(normal) @ matrices.mT)
