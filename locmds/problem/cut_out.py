@@ -34,7 +34,7 @@ class CutOut(NamedTuple):
         return self.problem.layout.positions(state)[:, 0]
 
     def neighbourhood(self) -> tuple[Array, Array]:
-        """The mean (nodes, d) of each node's neighbours, and their mean squared distance from it."""
+        """The mean (nodes, d) of each node's neighbours, and their mean squared gap from it."""
         present = self.problem.weight > 0
         neighbours = self.problem.layout.positions(self.state)[:, 1 : 1 + present.shape[1]]
         share = present / np.maximum(present.sum(axis=1, keepdims=True), 1)
