@@ -84,7 +84,8 @@ class NetworkView:
         at, blocks = at[known], blocks[known]
         rows = _uncrowded(at, blocks)
         part = f" ({len(rows):,} of {len(at):,})" if len(rows) < len(at) else ""
-        return outlines(at[rows], blocks[rows]), f"95 % ellipse{part}"
+        corners = 144 if len(rows) <= _MOST_NAMES else 36  # a few may each fill the map
+        return outlines(at[rows], blocks[rows], corners), f"95 % ellipse{part}"
 
 
 def status_codes(status: Array) -> Array:
