@@ -16,6 +16,7 @@ from locmds.problem.problem import Problem
 # `_FEW_ROWS`. That step is within a few hundredths of a standard deviation, and it is taken too.
 _TOLERANCE, _FEW_ROWS = 1e-3, 100
 _ROUNDING = 1e-22  # the square of a residual, over that of a link, that floats cannot resolve
+_LEVEL = 0.02  # of the way down to a bar: a step that gains less has levelled off
 _LARGE_PART = 3000  # unknowns, from which a factorisation costs more than solving loose spots apart
 _MANY_PARTS = 200  # from which the slow few are worth a problem of their own
 _REACH = 2  # links around a change, beyond which nodes hardly move
@@ -23,9 +24,14 @@ _TRIED_TURNS = np.radians(np.arange(0, 360, 45))  # one is then well within reac
 
 
 def minimise(
-    problem: Problem, start: Array, steps: int = 200, needless: Needless | None = None
+    problem: Problem,
+    start: Array,
+    steps: int = 200,
+    needless: Needless | None = None,
+    bar: Array | None = None,
 ) -> Minimum:
-    """The local minimum below `start`, for each part of each trial on its own."""
+    """The local minimum below `start`, for each part of each trial on its own. A part whose cost
+    levels off above a `bar` (trials, parts) is left there."""
     layout, start = problem.layout, problem.feasible(start)
     if not len(layout.unknowns):
         return Minimum.at(start.copy(), np.zeros((len(start), 1)), 0)
@@ -35,6 +41,7 @@ def minimise(
         _ROUNDING * problem.weight.max(axis=1, initial=0) * np.minimum(problem.size[:, 0], 1) ** 2
     )
     propose = problem.propose if layout.dense or not layout.ranging.any() else _braced(problem)
+    propose = propose if bar is None else _giving_up(propose, bar)
     if steps > 1 and _has_a_large_part(problem):
         found = _descend(problem, start, propose, steps)
         if found.converged.all():
@@ -96,6 +103,14 @@ def _best_turns(problem: Problem, state: Array, guess: Array) -> Array:
         layout.offsets(turned)[:] -= layout.free_headings * turns
         costs.append(sum_by(layout.offset, problem.costs(turned), len(layout.free_offsets)))
     return np.asarray(np.take_along_axis(tried, np.argmin(costs, axis=0)[None], axis=0)[0])
+
+
+def _giving_up(propose: Propose, bar: Array) -> Propose:
+    def hopeful(trials: Array, *rest: Array) -> tuple[Array, Array, Array]:
+        cost, gain, moved = propose(trials, *rest)
+        return cost, np.where(gain < _LEVEL * (cost - bar[trials]), 0.0, gain), moved
+
+    return hopeful
 
 
 def _has_a_large_part(problem: Problem) -> bool:
