@@ -39,7 +39,7 @@ _ROUNDING = 1e-6  # seconds: the resolution of a Unix time
 _LEADER = MEMORY_SIZE + -MEMORY_SIZE % 8
 _RIVAL = _LEADER + BELIEF_SIZE
 _SITE = _RIVAL + BELIEF_SIZE
-_CLOCK = _SITE + 3
+_CLOCK = _SITE + layout.SITE_SIZE
 _ORIGIN = _CLOCK + 1
 _STATE_SIZE = _ORIGIN + 2
 _OFFSET = 3  # an anchor's row is its x, y, z and range offset
@@ -213,13 +213,13 @@ class Tracker:
         self.heights = height_limits(self.dim, height, z_min, z_max)
         self._state = state = np.zeros(_STATE_SIZE)
         reset(state)
-        state[_SITE:] = *self.heights, 1, np.nan, *self.origin[:2]
+        state[_SITE:] = *self.heights, 1, 0, 0, np.nan, *self.origin[:2]
 
     @property
     def noise(self) -> dict[str, float]:
         """What it has learnt so far: each kind's sigma, and the ranges' offset and scale."""
         state, leader, found = self._state, self._state[_LEADER:], {}
-        for slot in np.flatnonzero(state[layout.AGES : layout.SLOTS] < HUGE):
+        for slot in np.flatnonzero(state[layout.AGES : layout.SLOTS] < HUGE).tolist():
             at = layout.SLOTS + layout.SLOT_SIZE * slot
             kind = int(state[at + layout.KIND])
             noise = leader[layout.NOISE + layout.NOISE_SIZE * kind :]

@@ -62,7 +62,7 @@ def export_tracker(tracker: Tracker, ids: list[str], folder: Path, prefix: str =
             f"{{{{{_floats(at)}}}, {_floats(row[3:])}}}"
             for at, row in zip(points, tracker.anchors, strict=True)
         ),
-        "site": _floats([*tracker.heights, 0]),
+        "site": _floats([*tracker.heights, 0, *(tracker.origin - origin)[:2]]),
         "range_sigma": _floats([tracker.sigmas[filter_layout.RANGE]]),
         "tdoa_sigma": _floats([2**0.5 * tracker.sigmas[filter_layout.TDOA]]),
         "LATEST": f"{LATEST:g}",

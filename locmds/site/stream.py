@@ -149,8 +149,9 @@ def tracks(records: Iterable[Record], site: Site, **options: Any) -> Iterator[Ro
             continue
         tag = tags.pop(record.tag, None)
         if tag is None or len(tag.indices) > max(_MOST_ANCHORS, len(site.anchors)):
-            place = next(iter(heard.values()))
-            tag = _Tag(Tracker([place], **site.options(record, options)), {place: 0})
+            places = [tuple(at) for at in (site.anchors or heard).values()]
+            tracker = Tracker(places, **site.options(record, options))
+            tag = _Tag(tracker, {place: k for k, place in enumerate(places)})
         tags[record.tag] = tag
         if len(tags) > _MOST_TAGS:
             del tags[next(iter(tags))]

@@ -129,11 +129,11 @@ def filtered(network: Network, time: Array, tags: Array, times: Array) -> Filter
     values, noise = np.empty((len(order), RESULT_SIZE)), {}
     index = np.maximum(np.cumsum(network.is_anchor) - 1, 0)
     for own in np.split(order, np.flatnonzero(np.diff(feed.tag[order])) + 1):
-        tag, when, kind, anchor, ref, value, sigma = (column[own] for column in feed)
-        tracker, driven = _tracker(network, tag[0]), kind == ODOMETRY
+        tag, when, code, anchor, ref, value, sigma = (column[own] for column in feed)
+        tracker, driven = _tracker(network, tag[0]), code == ODOMETRY
         turn, sigma = np.where(driven, sigma, 0), np.where(driven, np.nan, sigma)
         fixes = tracker.feed(
-            when, kind, index[anchor], value, ref=index[ref], sigma=sigma, turn=turn
+            when, code, index[anchor], value, ref=index[ref], sigma=sigma, turn=turn
         )
         values[own], noise[int(tag[0])] = fixes.values, tracker.noise
     trusted = ~TrackFix(values, network.dim).set_aside

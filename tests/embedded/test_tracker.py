@@ -110,6 +110,9 @@ def test_verdicts():
         assert (fix.status[100:] == "unique").mean() > 0.98
         assert rms((fix.position - walk.path)[100:]) < 0.12
 
+    first = Tracker(SQUARE).update([0, 0], [0, 1], np.linalg.norm(SQUARE[:2] - [4, 6], axis=1))
+    assert [*first.position[1], *first.other[1]] == pytest.approx([4, 6, 4, -6], abs=0.01)
+
     walk, ranges = errand()
     for heard, status in ((2, "ambiguous"), (1, "underdetermined")):
         kept = (TIMES < 30) | (walk.anchor < heard)

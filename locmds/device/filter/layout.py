@@ -3,8 +3,8 @@
 RANGE, TDOA, AZIMUTH, ELEVATION, ODOMETRY = range(5)
 
 # `site`. Z_MIN equals Z_MAX when the height is known. FULL is 0 in C, where the compiler then drops
-# angles and odometry.
-Z_MIN, Z_MAX, FULL = range(3)
+# angles and odometry. The middle is that of the anchors known beforehand.
+Z_MIN, Z_MAX, FULL, MIDDLE_X, MIDDLE_Y, SITE_SIZE = range(6)
 
 # A belief is one Kalman filter. It begins with its state. A range reads as
 # (1 + SCALE) distance + OFFSET.

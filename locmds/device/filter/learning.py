@@ -40,7 +40,7 @@ _LINK_GAIN, _MISFIT_GAIN = 0.3, 0.125  # memories of 3 readings of a link, and o
 _LASTING_GAIN, _BY_CHANCE, _MOST_LASTING = 0.003, 0.1, 0.9
 _LEVERAGE_GAIN = 0.05
 BIAS_SD = 0.02  # of the scale, and as a share of a typical link of the offset
-_BIAS_DRIFT = 1e-6  # of that variance, a reading
+_OFFSET_DRIFT = 1e-6  # of that variance, a reading: a radio's delay follows its temperature
 _LEAST_LASTING = 0.15  # of the noise's variance: no device's links are quite alike
 _BIAS_TAIL = 0.25  # the prior is Student's t with 4 degrees of freedom
 
@@ -108,7 +108,6 @@ def hold_bias(site: Site, memory: Array, belief: Array, weight: float) -> None:
     scale *= rate / (scale_prior + _BIAS_TAIL * scale * scale)
     for k in range(N):
         belief[k] -= offset * belief[P + N * OFFSET + k] + scale * belief[P + N * SCALE + k]
-    belief[P + N * OFFSET + OFFSET] += _BIAS_DRIFT * (
+    belief[P + N * OFFSET + OFFSET] += _OFFSET_DRIFT * (
         offset_prior - belief[P + N * OFFSET + OFFSET]
     )
-    belief[P + N * SCALE + SCALE] += _BIAS_DRIFT * (scale_prior - belief[P + N * SCALE + SCALE])

@@ -50,7 +50,7 @@ _SLIP = 1e-4  # m² a metre: 10 cm in 100 m
 _UPWARD = 0.1  # of a horizontal variance, until more is learnt: most tags keep near one height
 _FROM_REST = 0.05  # of the usual squared speed: what a tag gains before its start is noticed
 _SKID = 0.01  # rad²: what a turn that the odometry missed does to the heading
-_MOST_ASTRAY = 0.1  # of a link: more is a wild reading, or else work for the search
+_MOST_ASTRAY = 0.01  # of a squared link: more is a wild reading, or else work for the search
 _TIED = 0.7  # the correlation of the errors in position and velocity after a turn
 
 
@@ -112,15 +112,15 @@ def forget_velocity(site: Site, memory: Array, belief: Array) -> None:
 
 
 @formula
-def allow_turn(site: Site, memory: Array, belief: Array, astray: float) -> None:
-    """Widen P for a velocity that has changed by its own size, and has led the tag this far off."""
-    astray = min(astray, _MOST_ASTRAY * memory[SIZE])
+def allow_turn(site: Site, memory: Array, belief: Array, square: float) -> None:
+    """Widen P for a velocity that has changed by its own size, and has led `square` m² astray."""
+    square = min(square, _MOST_ASTRAY * memory[SIZE] * memory[SIZE])
     gained = belief[VX] * belief[VX] + belief[VY] * belief[VY]
     gained = _SKID if driven(site, memory) else gained + _FROM_REST * memory[SPEED] * memory[SPEED]
     for axis in range(axes(site)):
         at, part = P + N * axis + axis, _UPWARD if axis == Z else 1.0
-        tie = _TIED * part * astray * np.sqrt(gained)
-        belief[at] += part * astray * astray
+        tie = _TIED * part * np.sqrt(square * gained)
+        belief[at] += part * square
         belief[at + VX] += tie
         belief[at + N * VX] += tie
         belief[at + N * VX + VX] += part * gained
@@ -259,7 +259,7 @@ def take_odometry(
     if driven(site, memory):
         _roll(leader, 0.0, forward - memory[ROLLED], turn - memory[TURNED])
         _roll(rival, 0.0, forward - memory[ROLLED], turn - memory[TURNED])
-    elif memory[WHEEL_INTERVAL] > 0.0:  # two rows have shown its rate
+    elif memory[WHEEL_INTERVAL] > 0.0:  # an earlier row has shown its rate
         memory[DRIVEN] = 1.0
         _change_model(site, memory, leader)
         _change_model(site, memory, rival)
@@ -268,6 +268,5 @@ def take_odometry(
     if weight > 0.0:
         memory[WHEEL_SPEED] += weight * (forward / span - memory[WHEEL_SPEED])
         memory[TURN_RATE] += weight * (turn / span - memory[TURN_RATE])
-    if span > 0.0:  # the first row has none
-        memory[WHEEL_INTERVAL] = max(span, 0.9 * memory[WHEEL_INTERVAL])
+    memory[WHEEL_INTERVAL] = max(span, 0.9 * memory[WHEEL_INTERVAL])
     memory[WHEEL_AGE] = memory[ROLLED] = memory[TURNED] = 0.0

@@ -14,6 +14,8 @@ from locmds.device.filter.layout import (
     INFORMATION,
     KIND,
     LINKS,
+    MIDDLE_X,
+    MIDDLE_Y,
     NOISE,
     NOISE_SIZE,
     ODOMETRY,
@@ -60,6 +62,7 @@ _RIDGE = 1e-5  # of the information's trace: about the least that float32 can te
 _APART = 16.0  # squared sds: a minimum that is nearer is the leader's own
 _SKEW = 0.1  # keeps a start out of the plane of a usual wall
 _CALM = 0.2  # of the first q, which also has to cover turns: between them a tag needs less
+_INWARD = 0.5  # at most, of the cost: of two mirror images, the one nearer the middle leads
 _TIE = 0.01  # of the cost, so that rounding does not choose between mirror images
 # Outliers, before any are seen: one reading in 20, twice as wide as the first sigma.
 _FIRST_SHARE, _FIRST_WIDTH = 0.05, 4.0
@@ -130,6 +133,8 @@ def _best_minimum(
         z = cz + (reach if axis == Z else skew)
         x, y, z, cost = _descend(site, memory, belief, x, y, z)
         gap = quadratic(memory, INFORMATION, x - belief[X], y - belief[Y], z - belief[Z])
+        off, _, _, _ = distance(x - site[MIDDLE_X], y - site[MIDDLE_Y], 0.0)
+        cost += _INWARD * off / (off + memory[SIZE])
         if cost < best - _TIE and gap >= apart:
             best, best_x, best_y, best_z = cost, x, y, z
     return best_x, best_y, best_z, best
@@ -197,7 +202,7 @@ def start(site: Site, memory: Array, leader: Array) -> bool:
     if memory[HAS_RUN] == 0.0:
         measure_site(memory)
         _forget_all(memory, leader)
-    x, y, z = centre(memory)
+    _, _, _ = centre(memory)
     if memory[FRESH] < float(axes(site)):
         return False
     x, y, z, cost = _best_minimum(site, memory, leader, -HUGE)

@@ -50,7 +50,6 @@ from locmds.device.filter.layout import (
     USED,
     VELOCITY,
     VX,
-    WHEEL_AGE,
     WHEEL_SPEED,
     N,
     P,
@@ -100,7 +99,6 @@ def reset(memory: Array) -> None:
         memory[entry] = 0.0
     for slot in range(LINKS):
         memory[AGES + slot] = HUGE
-    memory[WHEEL_AGE] = np.nan
 
 
 @formula

@@ -178,6 +178,6 @@ def correct(site: Site, memory: Array, belief: Array, slot: int) -> float:
     belief[TURN_ODDS] = (belief[TURN_ODDS] + hazard) * odds
     if belief[TURN_ODDS] > 1.0:
         belief[TURN_ODDS] = 0.0
-        allow_turn(site, memory, belief, abs(miss) / np.sqrt(slope))
+        allow_turn(site, memory, belief, miss * miss / slope)
     keep_height(site, belief)
     return density
