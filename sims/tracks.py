@@ -78,7 +78,6 @@ class Batch:
             self.values.insert(key, network.known[node])
             tight = gtsam.noiseModel.Isotropic.Sigma(dim, 1e-5)
             self.graph.add(gtsam.PriorFactorVector(key, network.known[node], tight))
-        origin = gtsam.Values()
         for tag in dict.fromkeys(start.ids[k] for k in moving):
             own = [int(k) for k in moving if start.ids[k] == tag]
             times, height = start.times[own], network.known[network.ids.index(tag), -1]
@@ -91,17 +90,17 @@ class Batch:
                     level = gtsam.noiseModel.Diagonal.Sigmas(np.array([1e4, 1e4, 1e-3]))
                     self.graph.add(gtsam.PriorFactorVector(2 * k, place, level))
             for a, b, h in zip(own, own[1:], np.diff(times).clip(1e-3), strict=False):
-                root = np.linalg.inv(np.linalg.cholesky([[h**3 / 3, h**2 / 2], [h**2 / 2, h]]))
-                slopes = root @ [[-1, -h, 1, 0], [0, -1, 0, 1]] / np.sqrt(q)
-                keys = 2 * a, 2 * a + 1, 2 * b, 2 * b + 1
-                blocks = [np.kron(column[:, None], eye) for column in slopes.T]
-                unit = gtsam.noiseModel.Unit.Create(2 * dim)
-                origin.clear()
-                for key in keys:
-                    origin.insert(key, zero)
-                terms = list(zip(keys, blocks, strict=True))
-                linear = gtsam.JacobianFactor(terms, np.zeros(2 * dim), unit)
-                self.graph.add(gtsam.LinearContainerFactor(linear, origin))
+                moves = 2 * b, eye, 2 * a, -eye, 2 * a + 1, -h * eye
+                turns = 2 * b + 1, eye, 2 * a + 1, -eye
+                for terms, variance in ((moves, q * h**3 / 3), (turns, q * h)):
+                    noise, origin = (
+                        gtsam.noiseModel.Isotropic.Variance(dim, variance),
+                        gtsam.Values(),
+                    )
+                    for key in terms[::2]:
+                        origin.insert(key, zero)
+                    linear = gtsam.JacobianFactor(*terms, zero, noise)
+                    self.graph.add(gtsam.LinearContainerFactor(linear, origin))
         cauchy = gtsam.noiseModel.Robust.Create(
             gtsam.noiseModel.mEstimator.Cauchy.Create(2.385),
             gtsam.noiseModel.Isotropic.Sigma(1, sigma),

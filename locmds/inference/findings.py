@@ -140,6 +140,8 @@ def track_findings(batch: Batch, estimate: Estimate) -> list[str]:
 def _stretch(name: Any, times: list[float]) -> str:
     if np.isnan(times[0]):
         return str(name)
+    if len(times) == 1:
+        return f"{name}, {times[0]:.4g} s after the first row"
     return f"{name} in {len(times):,} rows, {min(times):.4g} to {max(times):.4g} s after the first"
 
 

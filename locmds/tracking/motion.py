@@ -100,6 +100,11 @@ class Cubics(NamedTuple):
         """(e, 4): where those are in a path (2 k, d)."""
         return np.asarray(2 * self.first[:, None] + np.arange(4), np.int32)
 
+    def coasting(self, share: Array) -> "Cubics":
+        """With only this share (e,) of what the velocities at the knots add."""
+        kept = np.where([False, True, False, True], share[:, None], 1)
+        return self._replace(position=self.position * kept, velocity=self.velocity * kept)
+
     def positions(self, path: Array) -> Array:
         return _mixed(self.first, self.position, path.reshape(-1, path.shape[2]))
 

@@ -66,7 +66,7 @@ def device_table(
     fit, moves, run = tracks.fit, tracks.moves, tracks.fit.run
     offset, moved = np.full((2, 2, len(ids)), np.nan)
     for name in ("gains", "device offsets"):
-        if len(own := np.flatnonzero(fit.shared.names == name)):
+        if len(own := np.flatnonzero((fit.shared.names == name) & (fit.errors != 0))):
             unit = -per_neper(path_loss_guess(run.batch)[1]) if name == "gains" else 1.0
             sd = abs(unit) * np.sqrt(posterior.moment[own, own])
             offset[:, run.devices[fit.shared.owner[own]]] = unit * fit.errors[own], sd

@@ -20,7 +20,7 @@ from locmds.tracking.survey import beacons_from
 
 _SECOND_POSITION = 4.0  # a squared Mahalanobis distance; a nearer course only widens the covariance
 _THINNEST = 1e-9  # of a covariance's trace: a known height has no variance
-_LOST = 100.0  # typical links, for an sd: only a ridge holds such a position
+_LOST = 100.0  # typical links, for an sd: such a position says nothing
 _NEARBY, _MOST_ASIDE = (
     8,
     0.6,
@@ -54,14 +54,20 @@ def judge_statics(tracks: Tracks, posterior: Posterior) -> Judged:
 def judge_paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
     fit, run = tracks.fit, tracks.fit.run
     cubics, free = fit.unknowns.knots.at(tag, time), np.isnan(run.known)[tag]
-    positions, covariance = cubics.positions(fit.values.path), posterior.of_paths(cubics)
-    q = np.maximum(fit.q[cubics.first], _usual_q(fit)[tag]) * free
+    q, covariance = (
+        np.maximum(fit.q[cubics.first], _usual_q(fit)[tag]) * free,
+        posterior.of_paths(cubics),
+    )
     # Too few links hold a tag to a curve, along which the linear model does not see it slide.
     blind = np.where(np.isin(tag, list(run.wheels)), 0, tracks.snapshots.blind_time(tag, time))
     sliding = q * blind[:, None] ** 3 / 3
+    unseen = q * cubics.variance[:, None]
+    np.einsum("naa->na", covariance)[:] += np.maximum(unseen, sliding)
     placed = np.einsum("naa->n", covariance) < (_LOST * run.size) ** 2
     placed &= sliding.max(axis=1) < run.size**2
-    np.einsum("naa->na", covariance)[:] += np.maximum(q * cubics.variance[:, None], sliding)
+    # A cubic keeps its velocity through any gap, whereas a tag stays about the site.
+    cubics = cubics.coasting(1 / (1 + unseen.max(axis=1) / run.size**2))
+    positions = cubics.positions(fit.values.path)
     if run.batch.bounds:
         positions += run.batch.bounds.way_back(positions) * free
     other = np.full(positions.shape, np.nan)

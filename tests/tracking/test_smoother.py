@@ -97,7 +97,10 @@ def test_the_sd_grows_in_a_gap_and_the_tag_is_found_again(rng):
     times = TIMES + 3615 * (TIMES > 60)
     network = ranged(rng, CORNERS, times, figure_of_eight(times))
     assert score(locmds.track(network), figure_of_eight(times))[0] < 0.05
-    assert np.all(np.diff(locmds.track(network, at=[59, 61, 64, 80]).sd[4:, 0]) > 0.1)
+    found = locmds.track(network, at=[59, 61, 64, 80, 200, 1800])
+    assert np.all(np.diff(found.sd[4:-1, 0]) > 0.1)
+    assert np.abs(found.positions[4:-1] - [10, 6]).max() < 20
+    assert found.status[-1] == "underdetermined"
 
 
 def test_one_anchor_alone_for_a_while_and_throughout(rng):
