@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from locmds.models.geometry import RANGE, Model
 from locmds.numerics.dense import packed
 from locmds.numerics.graphs import grouped, groups_of
 from locmds.numerics.sums import sum_by
+
+if TYPE_CHECKING:
+    from locmds.numerics.sparse import SparseFactor
 
 # The most unknowns for which a dense factorisation beats a sparse one: alone, and in vector lanes.
 _DENSE_ALONE, _DENSE_IN_LANES, _FEWEST_LANES = 64, 160, 8
@@ -62,7 +65,6 @@ class Layout:
         self.linearised: Layout | None = None  # kept here by a surface, to be built once
         self._describe_rows()
         self._find_parts()
-        self._assign_slots()
 
     def _describe_rows(self) -> None:
         counts = [len(term.nodes) for term in self.terms]
@@ -102,7 +104,9 @@ class Layout:
         first_sibling, after = owner.searchsorted(owner), owner.searchsorted(owner, "right")
         self.siblings = np.minimum(first_sibling + np.arange(dim)[:, None], after - 1)
 
-    def _assign_slots(self) -> None:
+    @cached_property
+    def _slots(self) -> tuple[Any, list[Array], list[Block]]:
+        """Made only when they are asked for: they are most of a layout, and a track needs none."""
         size, by_node = self.free.size, np.arange(self.free.size).reshape(self.free.shape)
         entries = [
             np.column_stack([*by_node[term.nodes.T], size + term.offset]) for term in self.terms
@@ -114,18 +118,38 @@ class Layout:
             pairs.append((each.take(first, axis=1), each.take(second, axis=1)))
         cells = [(np.maximum(*pair), np.minimum(*pair)) for pair in pairs]
         if self.dense:
+            factor = None
             slots = [np.where(column < 0, -1, packed(row, column)) for row, column in cells]
         else:
             from locmds.numerics.sparse import SparseFactor
 
-            self.factor, slots = SparseFactor.holding(len(self.unknowns), cells)
-        self.node_slots, self.entry_slots, *row_slots = slots
-        self.blocks = [
-            Block(*map(np.ascontiguousarray, tables))
-            for tables in zip(entries, columns, row_slots, strict=True)
-        ]
-        self.diagonal = self.entry_slots[self.unknowns]
-        self.slot_count = int(self.diagonal.max(initial=-1)) + 1
+            factor, slots = SparseFactor.holding(len(self.unknowns), cells)
+        tables = zip(entries, columns, slots[2:], strict=True)
+        return factor, slots[:2], [Block(*map(np.ascontiguousarray, each)) for each in tables]
+
+    @property
+    def factor(self) -> "SparseFactor":
+        return cast("SparseFactor", self._slots[0])
+
+    @property
+    def node_slots(self) -> Array:
+        return self._slots[1][0]
+
+    @property
+    def entry_slots(self) -> Array:
+        return self._slots[1][1]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self._slots[2]
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return np.asarray(self.entry_slots[self.unknowns])
+
+    @cached_property
+    def slot_count(self) -> int:
+        return int(self.diagonal.max(initial=-1)) + 1
 
     def terms_of(self, rows: Array) -> list[Term]:
         """The terms with only these rows, which are in ascending order."""
