@@ -62,7 +62,7 @@ def residual_table(
         residual = wrap(residual) if KINDS[kind].model.angular else residual
         pieces.append((rows, np.full(len(rows), kind, object), value, residual, trust[pool] * kept))
     link, kinds, value, residual, weight = map(np.concatenate, zip(*pieces, strict=True))
-    order = np.argsort(link, kind="stable")
+    order = np.argsort(link, kind="stable") if pieces[1:] else slice(None)
     names = np.fromiter(network.ids, object)[network.links[link]]
     table = {} if network.epoch is None else {"epoch": np.fromiter(network.epoch, object)[link]}
     table |= {"link": link, "from": names[:, 0], "to": names[:, 1], "kind": kinds}

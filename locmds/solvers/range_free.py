@@ -31,7 +31,9 @@ class RangeFree(Solver):
         found = Estimates.bare(self.place(batch))
         placed = np.isfinite(found.positions.sum(axis=2))
         found.positions[~placed], found.covariance[:, batch.is_anchor] = np.nan, 0
-        return replace(found, status=status_of(batch, placed, np.zeros_like(placed), placed))
+        return replace(
+            found, status=status_of(batch.is_anchor, placed, np.zeros_like(placed), placed)
+        )
 
 
 @dataclass(frozen=True)

@@ -89,8 +89,10 @@ def _pull_to_shrink(fit: Fit, found: Solved) -> Array:
 def _from_the_readings(found: Solved, pull: Array) -> tuple[Array, Array]:
     """The same estimate, with the information R I⁻¹ R, where R is I less the motion term's part."""
     count, motion = len(pull), found.system.motion
-    bent = motion.times(found.held_step - found.step(np.eye(count)))
-    seen = found.information - bent.T @ (motion.weight[:, None] * bent)
+    bent = motion.times(found.factor.moves)  # its rows have no column in the border
+    bent *= np.sqrt(motion.weight)[:, None]
+    border = np.vstack([-found.own_moves, np.eye(count)])
+    seen = found.information - border.T @ (bent.T @ bent) @ border
     scale = np.sqrt(np.abs(found.information.diagonal())) + 1e-150
     inverse = np.linalg.inv(found.information / scale / scale[:, None] + _RIDGE * np.eye(count))
     inverse /= scale * scale[:, None]

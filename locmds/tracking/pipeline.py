@@ -24,7 +24,7 @@ from locmds.tracking.snapshots import Snapshots
 from locmds.tracking.survey import surveyed
 from locmds.tracking.sweeps import Sweeps
 
-_TO_SURVEY, _TO_CHECK = 300, 80  # snapshots that place unknown beacons, and that check the anchors
+_TO_SURVEY, _TO_CHECK = 300, 50  # snapshots that place unknown beacons, and that check the anchors
 _WELL_PLACED = 0.5  # of a tag's snapshots: with fewer, its odometry gives the better start
 _ROUGH = 0.05  # of a link: errors that last and are so large can hold a path on the wrong side
 _progress = logging.getLogger("locmds").info

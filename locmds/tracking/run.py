@@ -190,3 +190,14 @@ class Run:
             spans = times[lag:] - times[:-lag]
             paces[k] = (np.median(spans) / lag if len(spans) else 0) or self.duration / len(times)
         return paces
+
+    @cached_property
+    def information(self) -> Array:
+        """(t, terms): what a second's readings, as they came, say of each axis of a position."""
+        layout, terms = self.problem.layout, len(self.batch.readings)
+        cells = (self.tag[self.row_node] + 1) * terms + layout.term_of
+        counts = np.bincount(cells, minlength=(len(self.tags) + 1) * terms).reshape(-1, terms)[1:]
+        shares = (counts + 1e-9) / (counts + 1e-9).sum(axis=1, keepdims=True)
+        metric = layout.metric[[span.start for span in layout.spans]]
+        stiffness = np.where(metric, 1, self.size**-2) * self.usual_weight
+        return np.asarray(shares * stiffness / (self.pace[:, None] * self.batch.dim))

@@ -7,7 +7,6 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.noise.walls import crossings
-from locmds.numerics.sums import sum_by
 from locmds.problem.build import state_of
 from locmds.problem.minimise import with_best_offsets
 from locmds.tracking import errors
@@ -32,6 +31,8 @@ _FIRST_SMOOTHING = (
     2.0  # readings for each axis in the first τ, which is short so as to miss no turn
 )
 _RESPACED = 1.5  # the factor by which the spacing of knots may be off
+_MOST_CLOCKED = 24  # readings between two knots
+_STIFFEST = 100.0  # τ over the spacing: beyond this, rounding would swamp the readings
 _FEWEST_KNOTS = 8  # of a long run, so that a turn has some
 
 
@@ -94,6 +95,7 @@ def settled(fit: Fit, stages: Sequence[Stage] = FROM_A_SKETCH, rounds: int = _MO
     for done in range(rounds):
         before = fit.q
         fit, change = improved(_recrossed(fit), stages[done] if done < len(stages) else Stage())
+        fit = replace(fit, q=np.maximum(fit.q, _least_q(fit)[:, None]))
         sought = fit.unknowns.columns.path[:, 0] >= 0
         change += _OF_Q * np.mean(np.log(fit.q / before)[sought]) ** 2
         spaced = _respaced(fit) if done % 2 == 0 and done else fit
@@ -105,20 +107,22 @@ def settled(fit: Fit, stages: Sequence[Stage] = FROM_A_SKETCH, rounds: int = _MO
 
 def _information(run: Run, laws: list[Law]) -> Array:
     """(t,): what a second's readings say of each axis of a tag's position."""
-    layout = run.problem.layout
-    worth = np.array([1 / (law.variance[0] * law.tempering) for law in laws]) * run.usual_weight
-    stiffness = np.where(layout.metric, 1, run.size**-2) * worth[layout.term_of]
-    total, count = sum_by(
-        run.tag[run.row_node], np.stack([stiffness, stiffness > 0]), len(run.tags)
-    )
-    mean = np.where(count > 0, total / count.clip(1), stiffness.mean())
-    return np.asarray(mean / (run.pace * run.batch.dim))
+    worth = np.array([1 / (law.variance[0] * law.tempering) for law in laws])
+    return np.asarray(run.information @ worth)
+
+
+def _least_q(fit: Fit) -> Array:
+    knots, spacing = fit.unknowns.knots, np.full(len(fit.q), np.inf)
+    spacing[knots.intervals] = np.diff(knots.time)[knots.intervals]
+    return np.asarray((_STIFFEST * spacing) ** -4 / _information(fit.run, fit.laws)[knots.tag])
 
 
 def _knots(run: Run, spacing: Array) -> Knots:
     """With this spacing at each event. Without anchors, one is at the pose that sets the frame."""
     group, tag, time = run.events
     widest = np.maximum(run.duration / _FEWEST_KNOTS, run.pace[tag])
+    if run.offsets.sum() > run.statics:  # then each reading may add a clock, which widens the band
+        widest = np.minimum(widest, _MOST_CLOCKED * run.pace[tag])
     knots = Knots.spaced(run.group, group, time, np.minimum(spacing, widest))
     if not run.batch.is_anchor.any():
         first, wheels = next(iter(run.wheels.items()))

@@ -3,6 +3,7 @@ import pytest
 from drives import HALL, ROOM, bound, figure_of_eight, ranged, score, wander
 
 import locmds
+from locmds.tracking import system
 
 CORNERS, TIMES = ROOM[:4], np.arange(2400) / 20
 EIGHT = figure_of_eight(TIMES)
@@ -255,3 +256,17 @@ def test_the_headings_of_stations_are_fitted(rng):
     found = locmds.track(locmds.Network(KNOWN, links, local_azimuth=bearings, time=TIMES))
     assert (abs(found.headings[:4] - np.arange(4) / 2) < 4 * found.heading_sd[:4]).all()
     assert found.heading_sd[:4].max() < 0.02
+
+
+def test_the_clocks_of_a_tag_that_stands_still_keep_the_band_narrow(rng, monkeypatch):
+    widths, factor = [], system.BandedFactor
+    monkeypatch.setattr(
+        system, "BandedFactor", lambda *given: widths.append(given[3]) or factor(*given)
+    )
+    arrivals = rng.normal(np.linalg.norm(CORNERS - [7, 5], axis=1), 0.1, (2000, 4))
+    links, tdoa = [("T", "A1"), ("T", "A2"), ("T", "A3")] * 2000, arrivals[:, 1:] - arrivals[:, :1]
+    network = locmds.Network(
+        KNOWN, links, tdoa=tdoa.ravel(), ref=["A0"] * 6000, time=TIMES[:2000].repeat(3)
+    )
+    assert score(locmds.track(network), np.array([7, 5]))[0] < 0.01
+    assert max(widths) < 30
