@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from locmds.arrays import Array
-from locmds.core.convert import to_batch
+from locmds.core.convert import Conversion, to_batch
 from locmds.core.estimate import Estimate, Status
 from locmds.core.network import Network
 from locmds.core.times import as_seconds
 from locmds.errors import InputError
 from locmds.inference.findings import track_findings, wrong_anchors
-from locmds.inference.residuals import residual_table
+from locmds.inference.residuals import Residuals, residual_table
 from locmds.inference.walls import wall_table
 from locmds.limits import check_limit
 from locmds.solvers.causal import causal_estimate
@@ -21,9 +21,8 @@ from locmds.solvers.geographic import on_the_earth
 from locmds.tracking.pipeline import follow
 from locmds.tracking.posterior import Posterior
 from locmds.tracking.run import Run
-from locmds.tracking.scale import in_scale
 from locmds.tracking.tables import device_table, fitted_noise, residuals_of, static_headings
-from locmds.tracking.verdicts import Judged, judge_paths, judge_statics
+from locmds.tracking.verdicts import judge
 
 _STATUSES = np.array(list(Status), dtype=object)
 
@@ -78,27 +77,37 @@ def _checked_times(at: ArrayLike) -> Array:
 
 def _smooth(network: Network, times: Array, when: Array, at: Array | None) -> Estimate:
     conversion = to_batch(network, when + 1)
+    estimate, residuals = _paths(network, conversion, times, at)  # which frees the fit's memory
+    estimate = replace(estimate, residuals=residual_table(network, conversion, residuals))
+    return replace(
+        estimate, findings=track_findings(conversion.batch, estimate) + estimate.findings
+    )
+
+
+def _paths(
+    network: Network, conversion: Conversion, times: Array, at: Array | None
+) -> tuple[Estimate, Residuals]:
     given = conversion.batch
     batch, shift = given.centred()
-    tracks = follow(Run.of(network, conversion, batch, times))
-    fit, run, posterior = tracks.fit, tracks.fit.unknowns.run, Posterior(tracks.fit)
+    run = Run.of(network, conversion, batch, times)
     tag, time = run.tag[run.statics :], times[conversion.moments[run.statics :] - 1]
     if at is not None:
         check_limit("nodes", len(at) * len(run.tags), "the rows asked for")
         tag, time = np.tile(np.arange(len(run.tags)), len(at)), at.repeat(len(run.tags))
-    parts = judge_statics(tracks, posterior), judge_paths(tracks, posterior, tag, time - times[0])
-    found = Judged(*map(np.concatenate, zip(*parts, strict=True)))
-    found = in_scale(tracks, found)
+    tracks = follow(run)
+    fit, posterior = tracks.fit, Posterior(tracks.fit)
+    found = judge(tracks, posterior, tag, time - times[0])
     positions, other = found.positions + shift[0], found.other + shift[0]
     for fault in tracks.faults:
         if fault.mended and fault.cause != "faulty":
             other[list(fault.rows)] = positions[list(fault.rows)]
     anchors = np.flatnonzero(given.is_anchor)
     positions[anchors] = given.known[0, anchors]
-    device = np.append(run.device[: run.statics], run.tags[tag])
     heading, heading_sd = static_headings(fit, posterior)
     estimate = Estimate(
-        ids=np.fromiter(network.ids, object)[device].tolist(),
+        ids=np.fromiter(network.ids, object)[
+            np.append(run.device[: run.statics], run.tags[tag])
+        ].tolist(),
         positions=positions,
         covariance=found.covariance,
         status=_STATUSES[found.status],
@@ -106,12 +115,12 @@ def _smooth(network: Network, times: Array, when: Array, at: Array | None) -> Es
         headings=np.append(heading, network.headings[run.tags[tag]]),
         heading_sd=np.append(heading_sd, np.full(len(tag), np.nan)),
         estimated_headings=bool(np.isfinite(heading_sd).any()),
-        residuals=residual_table(network, conversion, residuals_of(given, tracks)),
         noise=fitted_noise(fit),
         devices=device_table(network.ids, conversion, tracks, posterior),
+        findings=list(tracks.mistakes),
         faults=tracks.faults,
-        walls=wall_table(run.batch, fit.shared, fit.errors, posterior.moment),
+        walls=wall_table(fit.run.batch, fit.shared, fit.errors, posterior.moment),
         times=np.append(np.full(run.statics, np.nan), time),
         velocities=found.velocities,
     )
-    return replace(estimate, findings=[*track_findings(given, estimate), *tracks.mistakes])
+    return estimate, residuals_of(given, tracks)

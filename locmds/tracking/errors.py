@@ -4,6 +4,8 @@ A path gives them evidence that single fixes do not, and that cannot be trusted:
 one offset or scale than with another. That part is taken out.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from locmds.arrays import Array
@@ -12,6 +14,7 @@ from locmds.models.odds import AS_GOOD
 from locmds.noise.hypotheses import Summary
 from locmds.noise.shared import Shared
 from locmds.noise.walls import crossings
+from locmds.problem.border import Border
 from locmds.tracking.fit import Fit
 from locmds.tracking.run import Run
 from locmds.tracking.system import Solved
@@ -40,7 +43,8 @@ def variables(run: Run, state: Array, band: int) -> Shared:
         walls = crossings(batch, run.problem, layout.positions(state))[1]
         room = band * batch.walls.count < _LARGEST_BORDER
         shared = shared.with_walls(batch, walls if room else walls[:0])
-    return shared
+    # The band has no use for a border that is packed by parts.
+    return replace(shared, border=Border.of(*shared.border[:3]))
 
 
 def to_apply(fit: Fit, found: Solved) -> Array:

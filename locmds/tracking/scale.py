@@ -7,8 +7,6 @@ likelier to be so far off: wheels by `SCALE_WIDTH`, or ranges by a few sigmas ov
 import numpy as np
 
 from locmds.tracking.fit import Fit
-from locmds.tracking.pipeline import Tracks
-from locmds.tracking.verdicts import Judged
 from locmds.tracking.wheels import SCALE_WIDTH
 
 _RADIO_SIGMAS, _RADIO_ODDS = 3.0, 0.2  # as for the shared errors
@@ -24,16 +22,3 @@ def rescaling(fit: Fit) -> tuple[float, float]:
     deviance = (gap / widths) ** 2 + 2 * np.log(widths / [1, _RADIO_ODDS])
     odds = np.exp(-np.ptp(deviance) / 2)
     return float(1 / (1 + gap)) if deviance.argmin() else 1.0, float(gap**2 * odds / (1 + odds))
-
-
-def in_scale(tracks: Tracks, found: Judged) -> Judged:
-    factor, variance = rescaling(tracks.fit)
-    if factor == 1 and not variance:
-        return found
-    level = np.arange(found.positions.shape[1]) < 2
-    positions, velocities, other = (
-        each * factor**level for each in (found.positions, found.velocities, found.other)
-    )
-    moves = positions * level
-    covariance = found.covariance + variance * moves[:, :, None] * moves[:, None]
-    return Judged(positions, velocities, covariance, found.status, other)

@@ -30,6 +30,7 @@ _QUIETEST = 1e-4  # of a usual variance: the least that a first law has
 _FIRST_SMOOTHING = (
     2.0  # readings for each axis in the first τ, which is short so as to miss no turn
 )
+_OF_THE_SKETCH = 0.2  # of the time between two of its places
 _RESPACED = 1.5  # the factor by which the spacing of knots may be off
 _MOST_CLOCKED = 24  # readings between two knots
 _STIFFEST = 100.0  # τ over the spacing: beyond this, rounding would swamp the readings
@@ -48,6 +49,13 @@ def begun(run: Run, sketch: Sketch, statics: Array) -> Fit:
     present = [run.problem.weight[0, span] > 0 for span in run.problem.layout.spans]
     laws = _first_laws(run, state, present)
     information, smoothing = _information(run, laws), _FIRST_SMOOTHING * dim * run.pace
+    # A sketch has few places only where its tag is slow, and there a longer τ misses nothing.
+    places, readings = (
+        np.bincount(tag, minlength=len(run.tags)) for tag in (sketch.tag, run.events[1])
+    )
+    smoothing = np.maximum(
+        smoothing, _OF_THE_SKETCH * run.pace * readings / places.clip(1) * (places > 0)
+    )
     knots = _knots(run, SPACING * smoothing[run.events[1]])
     known, count = run.known[knots.tag], len(knots.tag)
     path, heading = np.zeros((count, 2, dim)), np.zeros(count)

@@ -41,29 +41,31 @@ class Unknowns:
         self.width = 0  # of the band, once the rows have shown it
         self._find_steered()
         self._number()
-        self._trace_the_state()
+        self._trace_the_offsets()
 
     def sum_at_knots(self, values: Array) -> Array:
         """Sums (k,) of the readings' values (m,), at the knot that begins each one's interval."""
         knot = np.append(np.full(self.run.statics, -1), self.cubics.first)[self.run.row_node]
         return np.bincount(knot + 1, values, len(self.knots.tag) + 1)[1:]
 
-    def _trace_the_state(self) -> None:
-        """Each entry of the problem's state is a sum of `shares` of up to four `sources`."""
-        layout, columns = self.run.problem.layout, self.columns
-        dim, size = layout.dim, layout.free.size
-        self.sources = np.pad(columns.state[:, None], ((0, 0), (0, 3)), constant_values=-1)
-        self.shares, moving = np.ones(self.sources.shape), slice(self.run.statics * dim, size)
-        self.sources[moving] = columns.path.reshape(-1, dim)[self.cubics.four].mT.reshape(-1, 4)
-        self.shares[moving] = self.cubics.position.repeat(dim, axis=0)
-        entries, between, shares, _ = self.steered
-        self.sources[entries, :2], self.shares[entries, :2] = columns.heading[between], shares
-        by_node, counts = np.arange(size).reshape(-1, dim), (self.sources >= 0) @ np.ones(4, int)
-        self.entries = [
-            np.column_stack([*by_node[t.nodes.T], size + t.offset]) for t in layout.terms
-        ]
+    def _trace_the_offsets(self) -> None:
+        """Each is a sum of shares of up to two unknowns. Also, how many each term's rows have."""
+        layout, columns, run = self.run.problem.layout, self.columns, self.run
+        sources = np.pad(
+            layout.offsets(columns.state)[:, None], ((0, 0), (0, 1)), constant_values=-1
+        )
+        shares, (entries, between, steering, _) = np.ones(sources.shape), self.steered
+        steered = entries - layout.free.size
+        sources[steered], shares[steered] = columns.heading[between], steering
+        self.offsets, counts = (sources, shares), (sources >= 0) @ np.ones(2, int)
+        by_node = (layout.free @ np.ones(layout.dim, int)) * np.where(run.tag < 0, 1, 4)
         self.widths = [
-            int((counts[each] @ np.ones(each.shape[1], int)).max()) for each in self.entries
+            int(
+                (
+                    by_node[term.nodes] @ np.ones(term.nodes.shape[1], int) + counts[term.offset]
+                ).max()
+            )
+            for term in layout.terms
         ]
 
     def _find_steered(self) -> None:
@@ -128,49 +130,54 @@ class Unknowns:
         problem, found = self.run.problem, []
         misses, offsets = problem.residuals(state)[0], problem.offset_slopes(state)[0]
         predicted, added = problem.target[0, :, 0] - misses, border.added(shared[None])[0]
-        for term, slopes in enumerate(problem.jacobians(state)):
-            span = problem.layout.spans[term]
-            own = self.entries[term], slopes[0], offsets[span], stretch[term]
-            common = border.columns[span], border.times[span], predicted[span], self.size
-            chained = _chained(*own, self.sources, self.shares, self.widths[term], *common)
-            left = misses[span] - (stretch[term] - 1) * predicted[span] - added[span]
+        statics = problem.layout.positions(self.columns.state)[: self.run.statics]
+        paths = self.columns.path.reshape(-1, statics.shape[1]), *self.cubics[:2]
+        for k, slopes in enumerate(problem.jacobians(state)):
+            term, span = problem.layout.terms[k], problem.layout.spans[k]
+            chained = _chained(
+                (term.nodes, slopes[0], statics, *paths),
+                (term.offset, offsets[span], *self.offsets),
+                (border.columns[span], border.times[span], predicted[span], self.size),
+                stretch[k],
+                self.widths[k],
+            )
+            left = misses[span] - (stretch[k] - 1) * predicted[span] - added[span]
             found.append(Rows(*chained, left, problem.weight[0, span]))
         return found
 
 
 @kernel
 def _chained(
-    entries: Array,
-    jacobian: Array,
-    offsets: Array,
+    of_nodes: tuple[Array, Array, Array, Array, Array, Array],
+    of_offsets: tuple[Array, Array, Array, Array],
+    of_shared: tuple[Array, Array, Array, int],
     stretch: float,
-    sources: Array,
-    shares: Array,
     width: int,
-    shared: Array,
-    times: Array,
-    predicted: Array,
-    first_shared: int,
 ) -> tuple[Array, Array]:
-    """The chain rule, from a row's slopes for the state to those for the unknowns."""
-    shape = len(entries), width + shared.shape[1]
+    """The chain rule, from a row's slopes for the problem's state to those for the unknowns."""
+    nodes, jacobian, statics, path, first, cubic = of_nodes
+    offset, offset_slope, sources, shares = of_offsets
+    shared, times, predicted, first_shared = of_shared
+    shape, dim = (len(nodes), width + shared.shape[1]), statics.shape[1]
     columns, slopes = np.full(shape, -1, np.int32), np.zeros(shape)
-    for row in range(len(entries)):
+    for row in range(len(nodes)):
         count = 0
-        for a in range(entries.shape[1]):
-            entry = entries[row, a]
-            slope = stretch * (jacobian[row, a] if a < jacobian.shape[1] else offsets[row])
-            for k in range(4):
-                if sources[entry, k] < 0:
-                    break
-                columns[row, count], slopes[row, count] = (
-                    sources[entry, k],
-                    slope * shares[entry, k],
-                )
-                count += 1
-        for a in range(shared.shape[1]):
-            if shared[row, a] >= 0:
-                columns[row, count] = first_shared + shared[row, a]
-                slopes[row, count] = predicted[row] if a == 0 else times[row, a]
-                count += 1
+        for end in range(nodes.shape[1]):
+            node = nodes[row, end]
+            own = node - len(statics)  # among the tags' nodes
+            for axis in range(dim):
+                for k in range(1 if own < 0 else 4):
+                    column = statics[node, axis] if own < 0 else path[2 * first[own] + k, axis]
+                    if column >= 0:
+                        slope = stretch * jacobian[row, end * dim + axis]
+                        slopes[row, count] = slope if own < 0 else slope * cubic[own, k]
+                        columns[row, count], count = column, count + 1
+        for k in range(2):
+            if sources[offset[row], k] >= 0:
+                slopes[row, count] = stretch * offset_slope[row] * shares[offset[row], k]
+                columns[row, count], count = sources[offset[row], k], count + 1
+        for k in range(shared.shape[1]):
+            if shared[row, k] >= 0:
+                slopes[row, count] = predicted[row] if k == 0 else times[row, k]
+                columns[row, count], count = first_shared + shared[row, k], count + 1
     return columns, slopes

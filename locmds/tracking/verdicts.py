@@ -15,6 +15,7 @@ from locmds.problem.problem import Problem
 from locmds.tracking.fit import Fit
 from locmds.tracking.pipeline import Tracks
 from locmds.tracking.posterior import Posterior
+from locmds.tracking.scale import rescaling
 from locmds.tracking.sketch import Sketch
 from locmds.tracking.survey import beacons_from
 
@@ -35,7 +36,21 @@ class Judged(NamedTuple):
     other: Array
 
 
-def judge_statics(tracks: Tracks, posterior: Posterior) -> Judged:
+def judge(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
+    """The static nodes, and then these tags at these times."""
+    parts = _statics(tracks, posterior), _paths(tracks, posterior, tag, time)
+    found = Judged(*map(np.concatenate, zip(*parts, strict=True)))
+    factor, variance = rescaling(tracks.fit)
+    if factor != 1 or variance:
+        for lengths in (found.positions, found.velocities, found.other):
+            lengths[:, :2] *= factor
+        found.covariance[:, :2, :2] += variance * np.einsum(
+            "na,nb->nab", *[found.positions[:, :2]] * 2
+        )
+    return found
+
+
+def _statics(tracks: Tracks, posterior: Posterior) -> Judged:
     run, state = tracks.fit.run, tracks.fit.state
     positions = run.problem.layout.positions(state)[0, : run.statics]
     anchor, covariance = run.batch.is_anchor[: run.statics], posterior.of_statics()
@@ -51,7 +66,7 @@ def judge_statics(tracks: Tracks, posterior: Posterior) -> Judged:
     return _judged(tracks, found, anchor, placed, inconsistent=~placed)
 
 
-def judge_paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
+def _paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
     fit, run = tracks.fit, tracks.fit.run
     cubics, free = fit.unknowns.knots.at(tag, time), np.isnan(run.known)[tag]
     q, covariance = (
