@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from locmds.arrays import Array
-from locmds.numerics.sums import sum_by
+from locmds.arrays import Array, kernel
 from locmds.problem.problem import Problem
 
 
@@ -25,14 +24,22 @@ def pulls(problem: Problem, state: Array, nodes: Array, misses: Array, weight: A
     for term, span, slopes in zip(
         layout.terms, layout.spans, problem.jacobians(state), strict=True
     ):
-        for end, labels in enumerate(number[term.nodes.T]):
-            if labels.max(initial=-1) < 0:
-                continue
-            own = slopes[:, :, end * dim : (end + 1) * dim]
-            for a in range(dim):
-                weighted = weight[:, span] * own[:, :, a]
-                pull[:, :, a] += sum_by(labels, weighted * misses[:, span], count)
-                for b in range(a + 1):
-                    information[:, :, a, b] += sum_by(labels, weighted * own[:, :, b], count)
-                    information[:, :, b, a] = information[:, :, a, b]
+        rows = (np.ascontiguousarray(values[:, span], float) for values in (misses, weight))
+        _add_pulls(number[term.nodes], np.ascontiguousarray(slopes), *rows, pull, information)
     return Pulls(pull, information)
+
+
+@kernel
+def _add_pulls(
+    labels: Array, slopes: Array, misses: Array, weight: Array, pull: Array, information: Array
+) -> None:
+    dim = pull.shape[2]
+    for trial in range(len(pull)):
+        for row in range(len(labels)):
+            for end in range(labels.shape[1]):
+                node = labels[row, end]
+                for a in range(dim if node >= 0 else 0):
+                    lever = weight[trial, row] * slopes[trial, row, end * dim + a]
+                    pull[trial, node, a] += lever * misses[trial, row]
+                    for b in range(dim):
+                        information[trial, node, a, b] += lever * slopes[trial, row, end * dim + b]

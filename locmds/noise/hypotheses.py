@@ -32,12 +32,7 @@ class Hypotheses(NamedTuple):
     cost: Array
     widths: Array  # (lanes, h, k)
     factor: DenseFactor  # of each G
-
-    @property
-    def chances(self) -> Array:
-        excess = self.deviance - self.deviance.min(axis=1, keepdims=True)
-        odds = np.exp(-excess / 2) * (excess < AS_GOOD)
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    chances: Array
 
     @property
     def total_deviance(self) -> Array:
@@ -77,6 +72,13 @@ class Hypotheses(NamedTuple):
 
     def mean(self, weights: Array, values: Array) -> Array:
         return np.asarray(np.einsum("lh,lh...->l...", weights, values))
+
+
+def chances_of(deviance: Array) -> Array:
+    """Of hypotheses (lanes, h). One that is not as good as the best has none."""
+    excess = deviance - deviance.min(axis=1, keepdims=True)
+    odds = np.exp(-excess / 2) * (excess < AS_GOOD)
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def solve_each(information: Array, pull: Array, widths: Array) -> tuple[Array, Array, DenseFactor]:

@@ -21,6 +21,7 @@ FAINT = 1e-9  # the weight of an outlier: nothing beside other readings, yet it 
 SET_ASIDE = 0.1  # the trust below which a reading counts as set aside
 # A node with more readings has the redundancy to judge them one by one; see search/weighing.py.
 MOST_READINGS = 13
+_ROUNDING = 1e-12
 _WILD = 10.0  # typical links: a longer reading is fainter still, or it would pull even so
 _FINEST_SIGMA = 1e-8  # of a kind's unit: below this, residuals are the minimiser's own
 _GROSS_SIGMAS = 2.0  # the scale of gross outliers, over a kind's largest sigma
@@ -85,9 +86,12 @@ class NoiseModel:
             return self
         arrays = {name: getattr(self, name)[trials] for name in ("sigma", "least", "most")}
         arrays["along"] = None if self.along is None else self.along[trials]
-        return replace(
+        own = replace(
             self, given=self.given.take(trials), shared=self.shared.take(trials), **arrays
         )
+        cached = vars(self).keys() - vars(own).keys()  # all are by trial
+        vars(own).update({name: vars(self)[name][trials] for name in cached})
+        return own
 
     @cached_property
     def present(self) -> Array:
@@ -104,9 +108,11 @@ class NoiseModel:
 
     @cached_property
     def precision(self) -> Array:
-        """Each reading's weight over a typical one of its kind."""
+        """Each reading's weight over a typical one of its kind; (trials, 1) if they are alike."""
         typical = self.given.layout.by_row(self.sigma**-2)
-        return np.where(self.present, self.given.weight / typical, 1)
+        ratio = np.where(self.present, self.given.weight / typical, 1)
+        differs = np.abs(ratio - 1) > _ROUNDING
+        return np.where(differs, ratio, 1) if differs.any() else np.ones((len(ratio), 1))
 
     @cached_property
     def few_readings(self) -> Array:
@@ -178,8 +184,9 @@ class NoiseModel:
             return given
         own = setting if len(trials) == len(given.weight) else trees.take(setting, trials)
         problem = self.take(trials).inliers(own)
-        wildness = np.maximum(np.abs(problem.target[:, :, 0]) / (_WILD * problem.size), 1)
-        least = FAINT / np.where(given.layout.metric, wildness**2, 1)
+        wildness, least = np.abs(problem.target[:, :, 0]) / (_WILD * problem.size), np.array(FAINT)
+        if (wildness > 1).any():
+            least = FAINT / np.where(given.layout.metric, np.maximum(wildness, 1) ** 2, 1)
         weight = problem.weight * np.maximum(own.beliefs.inlier, least)
         if own is setting:
             return replace(problem, weight=weight)

@@ -13,7 +13,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.models.kinds import KINDS
-from locmds.noise.hypotheses import Hypotheses, Summary, solve_each
+from locmds.noise.hypotheses import Hypotheses, Summary, chances_of, solve_each
 from locmds.noise.variance import SOME_FREEDOM, deviance
 from locmds.numerics.sums import sum_by
 from locmds.problem.border import Border
@@ -208,7 +208,7 @@ class Shared:
         allowed = (freedom[:, None] - needed > SOME_FREEDOM) | (needed == needed[0])
         allowed &= (np.abs(widths * scaled) <= self.largest[:, None]).all(axis=2)
         total[:, 1:][~allowed[:, 1:]] = np.inf
-        return Hypotheses(total, widths * scaled, left, widths, factor)
+        return Hypotheses(total, widths * scaled, left, widths, factor, chances_of(total))
 
 
 def named(names: Array, *wanted: str) -> Array:

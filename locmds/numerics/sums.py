@@ -7,12 +7,10 @@ from locmds.arrays import Array, kernel
 
 def sum_by(labels: Array, values: Array, count: int) -> Array:
     """Sums (trials, count) of real or complex values (trials, m) by label (m,); -1 is left out."""
-    kind, channels = (complex, 2) if values.dtype.kind == "c" else (float, 1)
-    flat = np.ascontiguousarray(values, kind).view(float)
-    spread = (labels[:, None] * channels + np.arange(channels)).ravel()
-    sums = np.zeros((len(values), count * channels))
-    _add(spread, flat, sums)
-    return sums.view(kind)
+    if values.dtype.kind == "c":
+        channels = (2 * labels[:, None] + (0, 1)).ravel()
+        return sum_by(channels, np.ascontiguousarray(values).view(float), 2 * count).view(complex)
+    return _sums(np.ascontiguousarray(labels, np.int64), np.ascontiguousarray(values, float), count)
 
 
 def finite_median(values: Array) -> Array:
@@ -22,8 +20,10 @@ def finite_median(values: Array) -> Array:
 
 
 @kernel
-def _add(labels: Array, values: Array, sums: Array) -> None:
+def _sums(labels: Array, values: Array, count: int) -> Array:
+    sums = np.zeros((len(values), count))
     for trial in range(len(values)):
         for k in range(len(labels)):
             if labels[k] >= 0:
                 sums[trial, labels[k]] += values[trial, k]
+    return sums

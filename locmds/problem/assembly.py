@@ -41,12 +41,14 @@ class Tile(NamedTuple):
     cost: Array  # (parts + 1, lanes): r'Wr; the last is of rows that only the border moves
     coupling: Array  # (depth of the border, unknowns, lanes): B'WJ
     corner: Array  # (border, border + 1, lanes): B'WB, then B'Wr
+    slopes: list[tuple[Array, Array]]  # if asked for, by term: its slots, and J (m, width, lanes)
 
     @classmethod
     def zeros(cls, layout: Layout, border: Border, lanes: int) -> "Tile":
         count, k = len(layout.unknowns), border.size
         shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border.depth, count)
-        return cls(*(lane_zeros(*shape, lanes) for shape in (*shapes, (k, k + 1))))
+        matrix, pull, cost, coupling = (lane_zeros(*shape, lanes) for shape in shapes)
+        return cls(matrix, pull, cost, coupling, np.zeros((k, k + 1, lanes)), [])
 
 
 class Rows(NamedTuple):
@@ -65,6 +67,7 @@ def assemble(
     at: Array,
     newton: Array | None,
     border: Border | None,
+    with_slopes: bool = False,
 ) -> Tile:
     """The normal equations of the listed trials, linearised at the state `at` (s, lanes).
 
@@ -86,10 +89,22 @@ def assemble(
         if angular and not term.tilted and term.offset.any():
             turns = np.stack([np.cos(at[layout.free.size :]), np.sin(at[layout.free.size :])])
         work = lane_zeros(_WORK + block.entries.shape[1], lanes)
+        slopes = lane_zeros(*block.entries.shape, lanes) if with_slopes else _NO_STACK
+        tile.slopes.append((block.slots, slopes))
         kind = source, angular, term.tilted
         place = (layout.dim, layout.free.size, span.start, layout.row_part, *block)
         state = trials.view(np.uintp), at, turns, near, _NONE if newton is None else newton
-        inputs: tuple[Any, ...] = (*kind, *place, *shared, *data, given, *state, *tile, work)
+        inputs: tuple[Any, ...] = (
+            *kind,
+            *place,
+            *shared,
+            *data,
+            given,
+            *state,
+            *tile[:-1],
+            slopes,
+            work,
+        )
         _add_rows(*inputs)
     if border.size:
         symmetric(tile.corner)
@@ -141,6 +156,7 @@ def _add_rows(
     cost: Array,
     coupling: Array,
     corner: Array,
+    slopes: Array,
     work: Array,
 ) -> None:
     """A row adds `firm` J J' to the matrix, and a `spring` between its two nodes."""
@@ -197,6 +213,9 @@ def _add_rows(
             for axis in range(dim):
                 for t in range(lanes):
                     jacobian[axis, t], jacobian[dim + axis, t] = -vector[axis, t], vector[axis, t]
+        for a in range(slopes.shape[1]):
+            for t in range(lanes):
+                slopes[own, a, t] = jacobian[a, t]
 
         if angular:
             if len(turns):  # a reading is held against the direction less the heading

@@ -87,9 +87,14 @@ class _WithAngles(Problem):
         return slots[first], a[first], b[first]
 
     def _assemble(
-        self, trials: Array, state: Array, newton: Array | None, border: Border | None
+        self,
+        trials: Array,
+        state: Array,
+        newton: Array | None,
+        border: Border | None,
+        with_slopes: bool = False,
     ) -> Tile:
-        tile, layout = super()._assemble(trials, state, newton, border), self.layout
+        tile, layout = super()._assemble(trials, state, newton, border, with_slopes), self.layout
         vectors = np.diff(layout.positions(state[trials])[:, self.edges], axis=2)[:, :, 0]
         slopes = np.ascontiguousarray(AZIMUTH.gradient(vectors, NEAR * self.size[trials])[..., :2])
         half = np.zeros((len(trials), layout.free.size, layout.free.size))

@@ -71,10 +71,12 @@ class SurfaceProblem(Problem):
         """On the same surface and with the same residuals here, but with straight ranges."""
         return replace(self, target=self.as_straight(state).target, geodesic=False)
 
-    def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
+    def information(
+        self, state: Array, border: Border | None = None, with_slopes: bool = False
+    ) -> Iterator[Factored]:
         linear = self._linearised(state)
         border = border and border.with_idle_rows(self.layout.movable.sum())  # the heights
-        return linear.information(np.zeros_like(state), border)
+        return linear.information(np.zeros_like(state), border, with_slopes)
 
     def along_the_surface(self, covariance: Array, state: Array) -> Array:
         if self.height_sigma:

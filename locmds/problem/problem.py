@@ -232,11 +232,13 @@ class Problem:
             _add_steps(moved[lanes], layout.unknowns, step)
         return cost, gain, moved
 
-    def information(self, state: Array, border: Border | None = None) -> Iterator[Factored]:
+    def information(
+        self, state: Array, border: Border | None = None, with_slopes: bool = False
+    ) -> Iterator[Factored]:
         """The factorised Fisher information, tile by tile."""
         trials = np.arange(len(state))
         for lanes in self._tiles(len(state)):
-            tile = self._assemble(trials[lanes], state, None, border)
+            tile = self._assemble(trials[lanes], state, None, border, with_slopes)
             factor, stiffness = self._factorise(tile, trials[lanes], state, _UNDAMPED)
             yield Factored(lanes, factor, tile, stiffness)
 
@@ -245,11 +247,18 @@ class Problem:
         return [slice(first, first + width) for first in range(0, count, width)]
 
     def _assemble(
-        self, trials: Array, state: Array, newton: Array | None, border: Border | None
+        self,
+        trials: Array,
+        state: Array,
+        newton: Array | None,
+        border: Border | None,
+        with_slopes: bool = False,
     ) -> Tile:
         target, weight = np.ascontiguousarray(self.target), np.ascontiguousarray(self.weight)
         rows = Rows(target, weight, self.spring, self.size)
-        return assemble(self.layout, rows, trials, _in_lanes(state, trials), newton, border)
+        return assemble(
+            self.layout, rows, trials, _in_lanes(state, trials), newton, border, with_slopes
+        )
 
     def _factorise(
         self, tile: Tile, trials: Array, state: Array, damping: Array

@@ -31,35 +31,39 @@ def spread(
     layout, count, shared = problem.layout, len(state), border.size if border else 0
     size, blocks = len(layout.unknowns), layout.node_slots.size
     slots = np.append(layout.node_slots, layout.entry_slots[layout.free.size :])
-    wanted = np.append(slots, np.arange(layout.slot_count)) if leverage else slots
-    inverse, stiffness = np.zeros((count, len(wanted))), np.zeros((count, size + 1))
+    wanted = np.arange(layout.slot_count) if leverage else np.maximum(slots, 0)
+    inverse, stiffness = np.zeros((count, len(slots))), np.zeros((count, size + 1))
+    used = np.zeros(problem.weight.shape)
     moves = np.zeros((count, border.depth if border else 0, size))
     corner = np.zeros((count, shared, shared + 1))
     cost = np.zeros((count, layout.parts + 1))
-    for lanes, factor, tile, own in problem.information(state, border):
+    for lanes, factor, tile, own in problem.information(state, border, leverage):
         for k, coupling in enumerate(tile.coupling):
             moves[lanes, k] = factor.solve(coupling).T
         if border:
             eliminated = border.products(moves[lanes], tile.coupling, tile.pull)
             corner[lanes] = tile.corner.transpose(2, 0, 1) - eliminated
         cost[lanes] = tile.cost.T
-        if size:
-            inverse[lanes], stiffness[lanes, :-1] = factor.inverse(np.maximum(wanted, 0)).T, own.T
-    inverse *= wanted >= 0
+        if not size:
+            continue
+        entries, stiffness[lanes, :-1] = np.ascontiguousarray(factor.inverse(wanted)), own.T
+        inverse[lanes] = (entries[slots] if leverage else entries).T
+        if leverage:  # a surface adds rows of its own
+            forms = np.vstack([_quadratic_forms(*rows, entries) for rows in tile.slopes])
+            used[lanes] = np.clip(forms[: used.shape[1]].T * problem.weight[lanes], 0, 1)
+    inverse *= slots >= 0
     covariance = inverse[:, :blocks].reshape(count, *layout.node_slots.shape)
     covariance = problem.along_the_surface(covariance, state)
     first_column = layout.column[np.arange(layout.nodes) * layout.dim + layout.free.argmax(1)]
     return Spread(
         covariance,
-        inverse[:, blocks : len(slots)],
+        inverse[:, blocks:],
         np.einsum("tnaa->tn", covariance) * stiffness[:, first_column],
         cost,
         moves,
         corner[:, :, :-1],
         corner[:, :, -1],
-        _leverage(problem, state, inverse[:, len(slots) :])
-        if leverage
-        else np.zeros(problem.weight.shape),
+        used,
     )
 
 
@@ -121,32 +125,17 @@ def own_unknowns(problem: Problem) -> Array:
     return np.asarray(layout.free.sum(axis=1) - problem.held_axes * layout.movable + own)
 
 
-def _leverage(problem: Problem, state: Array, inverse: Array) -> Array:
-    layout, inverse = problem.layout, np.ascontiguousarray(inverse)
-    offsets = problem.offset_slopes(state)
-    forms = [
-        _quadratic_forms(jacobian, np.ascontiguousarray(offsets[:, span]), block.slots, inverse)
-        for jacobian, block, span in zip(
-            problem.jacobians(state), layout.blocks, layout.spans, strict=True
-        )
-    ]
-    return np.asarray(np.clip(np.hstack(forms) * problem.weight, 0, 1))
-
-
 @kernel
-def _quadratic_forms(jacobian: Array, offsets: Array, slots: Array, matrix: Array) -> Array:
-    """j'Mj (trials, m) for each row's slopes j for its nodes and offset, with M stored by slot."""
-    forms, slopes = np.empty(jacobian.shape[:2]), np.empty(jacobian.shape[2] + 1)
-    for trial in range(len(jacobian)):
-        for row in range(len(slots)):
-            for a in range(jacobian.shape[2]):
-                slopes[a] = jacobian[trial, row, a]
-            slopes[-1], total, pair = offsets[trial, row], 0.0, 0
-            for a in range(len(slopes)):
-                for b in range(a + 1):
-                    if slots[row, pair] >= 0:
-                        product = slopes[a] * slopes[b] * matrix[trial, slots[row, pair]]
-                        total += (1 + (a != b)) * product
-                    pair += 1
-            forms[trial, row] = total
+def _quadratic_forms(slots: Array, slopes: Array, matrix: Array) -> Array:
+    """j'Mj (m, lanes) for each row's slopes j for its nodes and offset, with M stored by slot."""
+    rows, width, lanes = slopes.shape
+    forms = np.zeros((rows, lanes))
+    for row in range(rows):
+        pair = -1
+        for a in range(width):
+            for b in range(a + 1):
+                pair += 1
+                slot, times = slots[row, pair], 1.0 + (a != b)
+                for t in range(lanes if slot >= 0 else 0):
+                    forms[row, t] += times * slopes[row, a, t] * slopes[row, b, t] * matrix[slot, t]
     return forms

@@ -71,6 +71,7 @@ def _suspects(search: Search, planes: Mirrors) -> tuple[Array, Array]:
         others = layout.count_at_nodes((problem.weight > 0) & ~layout.ranging)
         foldable &= bearings < SIGHTED
         few = (others > 0) & (np.minimum(others, planes.ranges) < _ENOUGH_RANGES * layout.dim)
+        few &= ~search.batch.is_anchor
         if (few & (bearings >= enough)).any():
             misfit = layout.count_at_nodes(problem.costs(state) * ~layout.ranging)
             few &= (bearings < enough) | (misfit > others + _AGREEING * np.sqrt(2 * others))
