@@ -17,9 +17,8 @@ _VECTOR = 8  # floats in a cache line
 
 def lane_zeros(*shape: int) -> Array:
     """Zeros that start on a cache line: a vector that straddles two takes half as long again."""
-    if shape[-1] % _VECTOR:
+    if shape[-1] % _VECTOR or not (size := math.prod(shape)):
         return np.zeros(shape)
-    size = math.prod(shape)
     room = np.zeros(size + _VECTOR)
     first = -room.ctypes.data // room.itemsize % _VECTOR
     return room[first : first + size].reshape(shape)

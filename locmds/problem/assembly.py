@@ -47,8 +47,8 @@ class Tile(NamedTuple):
     def zeros(cls, layout: Layout, border: Border, lanes: int) -> "Tile":
         count, k = len(layout.unknowns), border.size
         shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border.depth, count)
-        matrix, pull, cost, coupling = (lane_zeros(*shape, lanes) for shape in shapes)
-        return cls(matrix, pull, cost, coupling, np.zeros((k, k + 1, lanes)), [])
+        matrix, pull, cost, coupling, corner = (lane_zeros(*shape, lanes) for shape in (*shapes, (k, k + 1)))
+        return cls(matrix, pull, cost, coupling, corner, [])
 
 
 class Rows(NamedTuple):
@@ -245,8 +245,9 @@ def _add_rows(
             for t in range(lanes):
                 stretch = 1.0 - wanted[t] / (value[t] + near[t])
                 # A negative range has a cusp at length zero, which a spring alone steps into.
-                cusp = wanted[t] < 0 and offset == zero
-                share = 1.0 if cusp else newton[part, t]
+                cusp = (wanted[t] < 0) & (offset == zero)
+                curved = newton[part, t]
+                share = 1.0 if cusp else curved
                 stretch = stretch if stretch > -_MOST_BUCKLING else -_MOST_BUCKLING
                 spring[t] = weight[t] * share * stretch
                 firm[t] = 0.0 if cusp else weight[t] - spring[t]
@@ -281,17 +282,26 @@ def _add_rows(
             variable = shared[row, e]
             if variable < 0:
                 continue
+            amount, place = times[row, e], places[row, e]
+            if e == 0:
+                for t in range(lanes):
+                    lever[t] = weight[t] * value[t]
+            else:
+                for t in range(lanes):
+                    lever[t] = weight[t] * amount
             for t in range(lanes):
-                lever[t] = weight[t] * (value[t] if e == 0 else times[row, e])
                 corner[variable, len(corner), t] += lever[t] * miss[t]
             for f in range(e + 1):  # half of B'WB
                 other, share = shared[row, f], 0.5 if f == e else 1.0
-                if other >= 0:
+                if other >= 0 and f == 0:
                     for t in range(lanes):
-                        slope = value[t] if f == 0 else times[row, f]
-                        corner[variable, other, t] += share * lever[t] * slope
+                        corner[variable, other, t] += share * lever[t] * value[t]
+                elif other >= 0:
+                    share *= times[row, f]
+                    for t in range(lanes):
+                        corner[variable, other, t] += share * lever[t]
             for a in range(last + 1):
                 column = columns[own, a]
                 if column >= 0:
                     for t in range(lanes):
-                        coupling[places[row, e], column, t] += lever[t] * jacobian[a, t]
+                        coupling[place, column, t] += lever[t] * jacobian[a, t]
