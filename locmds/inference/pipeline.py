@@ -48,12 +48,16 @@ _FIXED_LOSSES: dict[str, Loss] = {"huber": Huber(), "cauchy": Cauchy()}
 _PROPOSERS = move_nodes, mirror_groups, buckle
 _AS_IF_STATED = 1e6  # degrees of freedom
 _SLIGHT = 0.1  # of a sigma or a weight: large networks fit corrections far smaller than their noise
+_ROWS_AT_ONCE = 400_000  # over all trials: larger arrays leave the cache, and are paged in anew
 _progress = logging.getLogger("locmds").info
 
 
 def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     # Each trial's links cross other walls.
     sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
+    rows = sum(len(readings.links) for readings in batch.readings.values())
+    pieces = [np.array_split(each, 1 + len(each) * rows // _ROWS_AT_ONCE) for each in sets]
+    sets = [trials for each in pieces for trials in each if len(trials)]
     return _gathered(
         batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
     )

@@ -47,7 +47,9 @@ class Tile(NamedTuple):
     def zeros(cls, layout: Layout, border: Border, lanes: int) -> "Tile":
         count, k = len(layout.unknowns), border.size
         shapes = (layout.slot_count,), (count,), (layout.parts + 1,), (border.depth, count)
-        matrix, pull, cost, coupling, corner = (lane_zeros(*shape, lanes) for shape in (*shapes, (k, k + 1)))
+        matrix, pull, cost, coupling, corner = (
+            lane_zeros(*shape, lanes) for shape in (*shapes, (k, k + 1))
+        )
         return cls(matrix, pull, cost, coupling, corner, [])
 
 

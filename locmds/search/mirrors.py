@@ -34,7 +34,7 @@ def mirrors(problem: Problem, state: Array, group: Array) -> Mirrors:
         np.ascontiguousarray(layout.positions(state)),
         problem.as_straight(state).target,
     )
-    rows = np.flatnonzero(layout.ranging)
+    rows = np.flatnonzero(layout.ranging).view(np.uintp)
     found = np.zeros((len(state), int(group.max()) + 1, 10))
     _mirrors(
         rows,
@@ -71,9 +71,10 @@ def _mirrors(
             i, j = np.uintp(links[row, 0]), np.uintp(links[row, 1])
             if group[trial, i] == group[trial, j] or weight[trial, row] == 0:
                 continue
-            square = 1e-60
-            for axis in range(positions.shape[2]):
-                square += (positions[trial, i, axis] - positions[trial, j, axis]) ** 2
+            square = 1e-60 + (positions[trial, i, 0] - positions[trial, j, 0]) ** 2
+            square += (positions[trial, i, 1] - positions[trial, j, 1]) ** 2
+            if solid:
+                square += (positions[trial, i, 2] - positions[trial, j, 2]) ** 2
             p = weight[trial, row] / max(square, shortest[trial] ** 2)
             cost = weight[trial, row] * (np.sqrt(square) - target[trial, row, 0]) ** 2
             for _ in range(2):
