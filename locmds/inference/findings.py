@@ -16,7 +16,7 @@ from locmds.inference.walls import wall_findings
 from locmds.models.kinds import KINDS
 from locmds.models.signal import per_neper
 from locmds.noise.model import SET_ASIDE
-from locmds.noise.shared import Shared
+from locmds.noise.shared import Shared, named
 from locmds.noise.variance import SOME_FREEDOM
 from locmds.problem.build import path_loss_guess, spans
 
@@ -63,7 +63,7 @@ def named_noise(
 ) -> dict[str, float]:
     """From the shared errors' values (k,), each kind's sigma or NaN, and a sole receiver's p0."""
     found, stretch = dict[str, float](), shared.stretch(values[None], len(sigma))[0]
-    added = shared.border.added(values[None] * ~np.isin(shared.names, ("wall", "walls")))[0]
+    added = shared.border.added(values[None] * ~named(shared.names, "wall", "walls"))[0]
     for term, (name, span) in enumerate(spans(batch).items()):
         p0, exponent = path_loss_guess(batch) if name == "rss" else (np.zeros((1, 1)), 0.0)
         unit, offset = per_neper(exponent) if name == "rss" else 1.0, added[span].mean()
@@ -86,7 +86,7 @@ def findings(
     """`best_fit` says that the positions are those of maximum likelihood."""
     found, batch = list[str](), conversion.batch
     for status, meaning in (_STATUS_MEANINGS if best_fit else _MEANINGS_FOR_OTHERS).items():
-        if len(nodes := np.flatnonzero(estimate.status == status)):
+        if len(nodes := np.flatnonzero(estimate.status == status.value)):
             names = listed((_name(estimate, k) for k in nodes[:5]), len(nodes))
             found.append(f"{status.title()} ({meaning}): {names}.")
     if len(nodes := np.flatnonzero(~converged & np.isin(estimate.status, ["unique", "ambiguous"]))):
@@ -126,7 +126,7 @@ def track_findings(batch: Batch, estimate: Estimate) -> list[str]:
     assert estimate.times is not None
     found, start = [], np.min(estimate.times, initial=np.inf, where=np.isfinite(estimate.times))
     for status, meaning in _STATUS_MEANINGS.items():
-        if len(rows := np.flatnonzero(estimate.status == status)):
+        if len(rows := np.flatnonzero(estimate.status == status.value)):
             times: dict[Any, list[float]] = {}
             since = (estimate.times[rows] - start).tolist()
             for row, time in zip(rows.tolist(), since, strict=True):

@@ -84,7 +84,7 @@ def likely_mistakes(given: Batch, found: Estimates) -> tuple[list[str], bool]:
         return [], False
     if found.faults and _mirrored(given, _misfit(batch, model.given, setting.state)):
         return [f"The readings would fit if {_CONVENTION}, or if anchors were swapped."], True
-    bad = np.isin(found.status, [Status.INCONSISTENT.code, Status.UNDERDETERMINED.code]).sum()
+    bad = sum((found.status == s.code).sum() for s in (Status.INCONSISTENT, Status.UNDERDETERMINED))
     sources, now = np.count_nonzero(~batch.is_anchor), _misfit(batch, model.given, setting.state)
     blind = all(KINDS[name].model.angular for name in batch.readings)
     if now < _POOR and not (bad > _MANY_BAD * sources and (blind or now > _NOTICEABLE)):
@@ -166,5 +166,7 @@ def _misfit(batch: Batch, problem: Problem, state: Array) -> float:
         absurd = on_station[span] | (far[span] & (readings.clock is None))
         misses = np.where(absurd, 1, np.minimum(misses, 1))
         if KINDS[name].unit != "decibels":
-            worst = max(worst, np.minimum(misses, np.quantile(misses, _SPOILED)).mean())
+            ranks = np.arange(len(misses))
+            cut = np.interp(_SPOILED * ranks[-1], ranks, np.sort(misses))  # np.quantile is slow
+            worst = max(worst, np.minimum(misses, cut).mean())
     return float(worst)

@@ -56,8 +56,8 @@ def infer(batch: Batch, loss: LossName = "auto") -> Estimates:
     # Each trial's links cross other walls.
     sets = list(np.arange(batch.trials)[:, None] if batch.walls else alike(batch))
     rows = sum(len(readings.links) for readings in batch.readings.values())
-    pieces = [np.array_split(each, 1 + len(each) * rows // _ROWS_AT_ONCE) for each in sets]
-    sets = [trials for each in pieces for trials in each if len(trials)]
+    most = 1 + _ROWS_AT_ONCE // max(rows, 1)
+    sets = [each[first : first + most] for each in sets for first in range(0, len(each), most)]
     return _gathered(
         batch, sets, lambda trials: _infer(batch.take(trials) if sets[1:] else batch, loss)
     )

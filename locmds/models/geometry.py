@@ -129,8 +129,8 @@ ANGLE_BETWEEN_EDGES = Model(_angle_between_edges, angular=True)
 
 def points_of(nodes: Array, positions: Array) -> Array:
     """The coordinates (k, d, trials, m) of each reading's nodes (m, k)."""
-    by_axis = np.ascontiguousarray(np.moveaxis(positions, 2, 0))
-    return np.stack([by_axis.take(column, axis=2) for column in nodes.T])
+    by_axis = np.ascontiguousarray(positions.transpose(2, 0, 1))
+    return by_axis.take(nodes.T, axis=2).transpose(2, 0, 1, 3)
 
 
 @kernel

@@ -44,7 +44,7 @@ class Setting(NamedTuple):
     def corrected(self) -> Array:
         """(trials,): whether any reading counts otherwise than it came."""
         doubted = (self.beliefs.inlier < 1).any(axis=1)
-        changes = np.hstack([self.shared, self.growth, self.factors - 1])
+        changes = np.concatenate([self.shared, self.growth, self.factors - 1], axis=1)
         return np.asarray(self.robust | doubted | changes.any(axis=1))
 
 

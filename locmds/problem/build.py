@@ -1,6 +1,7 @@
 """From a batch of readings to a least-squares problem, and from positions to its state."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _LONGEST_LOG = 30.0  # keeps the range that an absurd RSS implies finite
 
 def spans(batch: Batch) -> dict[str, slice]:
     """The rows of the problem that each kind of reading takes."""
-    ends = np.cumsum([0, *(len(readings.links) for readings in batch.readings.values())])
+    ends = [0, *accumulate(len(readings.links) for readings in batch.readings.values())]
     return {kind: slice(ends[k], ends[k + 1]) for k, kind in enumerate(batch.readings)}
 
 

@@ -54,6 +54,8 @@ def cut_out(
 ) -> Iterator[CutOut]:
     """The listed nodes, in sets with the same unknowns and a like number of rows. A set is small
     enough to be copied so many times."""
+    if not len(nodes):
+        return
     layout = problem.layout
     degree = np.maximum(np.diff(layout.incidence[0])[nodes], _SMALL_DEGREE)
     pattern = layout.free[nodes] @ 2 ** np.arange(layout.dim)

@@ -39,8 +39,9 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
     found = Suspicion(np.zeros(batch.trials, bool), np.full(batch.known.shape[:2], np.inf))
     spoiled = fit.setting.robust | fit.setting.shared[:, ~model.shared.required].any(axis=1)
     trials = np.flatnonzero(spoiled | _strained(fit) | model.fitted.any())
-    anchors = np.setdiff1d(np.flatnonzero(batch.is_anchor), spared)
-    if not len(trials) or len(anchors) <= batch.dim:
+    if not len(trials):
+        return found
+    if len(anchors := np.setdiff1d(np.flatnonzero(batch.is_anchor), spared)) <= batch.dim:
         return found
     if len(trials) < batch.trials:
         model, fit = model.take(trials), trees.take(fit, trials)
