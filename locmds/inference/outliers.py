@@ -53,6 +53,8 @@ def fit_mixture(model: NoiseModel, fit: Fit, dirty: Array, state: Array, ready: 
 def explain_outliers(model: NoiseModel, fit: Fit, trials: Array) -> Modes:
     """Give each node with few readings its best explanation, and return the others."""
     lists = [Modes.none(model.given.layout.dim)]
+    if len(trials):
+        trials = trials[model.few_readings[trials].any(axis=1)]
     for rounds_left in reversed(range(_ROUNDS)):
         if not len(trials):
             break

@@ -19,7 +19,7 @@ class Loss(ABC):
 
     def evaluate(self, squares: Array, short: Any = False) -> tuple[Array, Array]:
         """rho(s), and rho'(s): the share of its weight that the reading keeps."""
-        width = np.where(short, self.width * self.short_factor, self.width)
+        width = self.width + self.width * (self.short_factor - 1) * np.asarray(short)
         cost, slope = self.shape(squares / width)
         return width * cost, slope
 

@@ -23,7 +23,11 @@ def finite_median(values: Array) -> Array:
 def _sums(labels: Array, values: Array, count: int) -> Array:
     sums = np.zeros((len(values), count))
     for trial in range(len(values)):
+        total = 0.0  # of a run of one label, which would else wait on memory for each term
         for k in range(len(labels)):
-            if labels[k] >= 0:
-                sums[trial, labels[k]] += values[trial, k]
+            total += values[trial, k]
+            if k + 1 == len(labels) or labels[k + 1] != labels[k]:
+                if labels[k] >= 0:
+                    sums[trial, np.uintp(labels[k])] += total
+                total = 0.0
     return sums
