@@ -9,14 +9,14 @@ from locmds.models.kinds import KINDS
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_gradient_matches_finite_differences(kind):
-    model = KINDS[kind].model
+    model, nodes = KINDS[kind].model, KINDS[kind].nodes
 
-    def value(vector):
-        return model.predict(np.array([[0, 1]]), np.array([[np.zeros(3), vector]]))[0]
+    def value(coordinates):
+        return model.predict(np.arange(nodes)[None], coordinates.reshape(1, nodes, 3))[0]
 
-    for vector in np.random.default_rng(0).normal(size=(10, 3)):
-        expected = numerical_jacobian(value, vector)[0]
-        assert model.gradient(vector, 0.0) == pytest.approx(expected, abs=1e-7)
+    for points in np.random.default_rng(0).normal(size=(10, nodes, 3)):
+        expected = numerical_jacobian(value, points.ravel())[0]
+        assert model.linearise(points, 0.0)[1] == pytest.approx(expected, abs=1e-7)
 
 
 DENSITIES = {
