@@ -97,7 +97,8 @@ def _from_the_readings(found: Solved, pull: Array) -> tuple[Array, Array]:
     bent *= np.sqrt(motion.weight)[:, None]
     border = np.vstack([-found.own_moves, np.eye(count)])
     seen = found.information - border.T @ (bent.T @ bent) @ border
-    scale = np.sqrt(np.abs(found.information.diagonal())) + 1e-150
+    diagonal = found.information.diagonal()
+    scale = np.sqrt(np.where(diagonal > 1e-100, diagonal, np.inf))
     inverse = np.linalg.inv(found.information / scale / scale[:, None] + _RIDGE * np.eye(count))
     inverse /= scale * scale[:, None]
     information = seen @ inverse @ seen

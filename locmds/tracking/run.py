@@ -11,7 +11,7 @@ from locmds.core.convert import Conversion
 from locmds.core.network import Network
 from locmds.models.kinds import KINDS
 from locmds.numerics.graphs import groups_of
-from locmds.problem.build import heading_nodes, likelihood
+from locmds.problem.build import likelihood
 from locmds.problem.problem import Problem
 from locmds.tracking.law import blocks_of
 from locmds.tracking.wheels import Wheels
@@ -67,17 +67,6 @@ class Run:
         """(s,): the static nodes that have a reading."""
         return np.asarray(
             self.problem.layout.count_at_nodes(self.problem.weight > 0)[0, : self.statics] > 0
-        )
-
-    @property
-    def has_a_frame(self) -> bool:
-        """With one anchor and no known direction, everything may turn about it."""
-        batch = self.batch
-        if np.count_nonzero(self.heard & batch.is_anchor[: self.statics]) != 1:
-            return True
-        return (
-            "azimuth" in batch.readings
-            or np.isfinite(batch.heading[0, heading_nodes(batch)]).any().item()
         )
 
     @cached_property
@@ -188,7 +177,9 @@ class Run:
             at_once = len(times) // (int(np.count_nonzero(np.diff(times))) + 1)
             lag = max(min(len(times) // 2, _SWEEPS), 2 * at_once)
             spans = times[lag:] - times[:-lag]
-            paces[k] = (np.median(spans) / lag if len(spans) else 0) or self.duration / len(times)
+            paces[k] = (np.median(spans) / lag if len(spans) else 0) or self.duration / max(
+                len(times), 1
+            )
         return paces
 
     @cached_property

@@ -56,6 +56,9 @@ def begun(run: Run, sketch: Sketch, statics: Array) -> Fit:
     smoothing = np.maximum(
         smoothing, _OF_THE_SKETCH * run.pace * readings / places.clip(1) * (places > 0)
     )
+    smoothing = np.minimum(
+        smoothing, (information * sketch.agility(len(run.tags)) + 1e-300) ** -0.25
+    )
     knots = _knots(run, SPACING * smoothing[run.events[1]])
     known, count = run.known[knots.tag], len(knots.tag)
     path, heading = np.zeros((count, 2, dim)), np.zeros(count)

@@ -9,6 +9,7 @@ from locmds.arrays import Array, kernel
 from locmds.models.odds import AS_GOOD
 from locmds.problem.build import likelihood
 from locmds.problem.spread import spare_rows, spread
+from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
 from locmds.search.nodes import move_nodes
 from locmds.search.restarts import first_minimum
@@ -31,22 +32,24 @@ class Snapshots(NamedTuple):
     time: Array
     places: Array  # (e, 2, d): the best one, and a rival or the same again; NaN if there is none
     excess: Array  # (e,) of the rival
+    sound: Array  # (e,): whether it has readings to spare, and they agree
 
     @classmethod
     def of(cls, sweeps: Sweeps) -> "Snapshots":
         count, size = len(sweeps.tag), sweeps.batch.size[0, 0]
         places, excess = np.empty((count, 2, sweeps.batch.dim)), np.empty(count)
+        sound = np.empty(count, bool)
         order = np.argsort(sweeps.tag, kind="stable")
         changes = np.diff(sweeps.tag[order], prepend=-1, append=-1) != 0
         ends = sweeps.sweep[order[changes[:-1] | changes[1:]]]  # each tag's first and last
         done = (sweeps.sweep % _FIRST_STRIDE == 0) | np.isin(sweeps.sweep, ends) | (count < _FEW)
-        places[done], excess[done] = _solved(sweeps.take(done))
+        places[done], excess[done], sound[done] = _solved(sweeps.take(done))
         steps = np.linalg.norm(np.diff(places[order[done[order]]], axis=0), axis=2)
         far = np.append(~(steps.min(axis=1) < _STEP * size), False)[done[order].cumsum() - 1]
         if (more := np.isin(sweeps.sweep, sweeps.sweep[order[far]]) & ~done).any():
-            places[more], excess[more] = _solved(sweeps.take(more))
+            places[more], excess[more], sound[more] = _solved(sweeps.take(more))
         kept = order[(done | more)[order]]
-        return cls(sweeps.tag[kept], sweeps.time[kept], places[kept], excess[kept])
+        return cls(sweeps.tag[kept], sweeps.time[kept], places[kept], excess[kept], sound[kept])
 
     @property
     def placed(self) -> Array:
@@ -66,13 +69,15 @@ class Snapshots(NamedTuple):
         twofold = np.isfinite(self.excess) & self.placed
         around = np.convolve(twofold, np.ones(2 * _NEIGHBOURS + 1))[_NEIGHBOURS:-_NEIGHBOURS]
         kept = self.placed & (twofold | (around < _NEIGHBOURS))
-        tag, time, places, excess = (each[kept] for each in self)
+        tag, time, places, excess, sound = (each[kept] for each in self)
         if not len(tag):
             return [Sketch(tag, time, places[:, 0])]
         choice = _viterbi(np.minimum(excess, _PLAUSIBLE), _jumps(tag, places))
         doubtful, rows = excess < _PLAUSIBLE, np.arange(len(tag))
         best, rival = (
-            Sketch(tag, time, places[rows, way]).without_spikes()
+            Sketch(tag, time, places[rows, way])
+            .without_spikes(sound & ~doubtful)
+            .without_excursions()
             for way in (choice, choice ^ doubtful)
         )
         return [best, rival] if doubtful.all() or (doubtful[1:] & doubtful[:-1]).any() else [best]
@@ -102,10 +107,11 @@ def _jumps(tag: Array, places: Array) -> Array:
     return np.asarray(costs * (np.diff(tag) == 0)[:, None, None])
 
 
-def _solved(sweeps: Sweeps) -> tuple[Array, Array]:
+def _solved(sweeps: Sweeps) -> tuple[Array, Array, Array]:
     batch, first = sweeps.batch, sweeps.statics
     if not batch.readings:
-        return np.full((batch.nodes - first, 2, batch.dim), np.nan), np.zeros(batch.nodes - first)
+        nothing = np.zeros(batch.nodes - first)
+        return np.full((len(nothing), 2, batch.dim), np.nan), nothing, nothing > 0
     problem = likelihood(batch)
     found = first_minimum(batch, problem, restarts=False)
     spare = spare_rows(problem)[0]
@@ -114,12 +120,13 @@ def _solved(sweeps: Sweeps) -> tuple[Array, Array]:
         level = max(level, _QUIETEST if batch.fitted.all() else 1.0)
         problem = replace(problem, weight=problem.weight / level)
         found = found._replace(cost=found.cost / level)
-    found, rivals = search(batch, problem, found, [move_nodes])
+    found, rivals = search(batch, problem, found, [move_nodes, mirror_groups])
     best, excess = problem.layout.positions(found.state)[0], rivals.excess[0]
     places = np.stack([best, np.where(np.isfinite(excess)[:, None], rivals.position[0], best)], 1)
     unheard = problem.layout.count_at_nodes(problem.weight > 0)[0] == 0
     places[unheard | ~(spread(problem, found.state).dilution[0] < _LOOSE)] = np.nan
-    return places[first:], excess[first:]
+    sound = (spare > 0) & (found.cost[0] < spare + AS_GOOD)
+    return places[first:], excess[first:], sound[problem.layout.node_part[first:]]
 
 
 @kernel

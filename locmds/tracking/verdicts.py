@@ -10,6 +10,7 @@ from locmds.core.estimate import Status
 from locmds.inference.verdicts import status_of
 from locmds.models.odds import AS_GOOD
 from locmds.noise.model import SET_ASIDE
+from locmds.noise.variance import SOME_FREEDOM
 from locmds.numerics.sums import sum_by
 from locmds.problem.problem import Problem
 from locmds.tracking.fit import Fit
@@ -18,6 +19,7 @@ from locmds.tracking.posterior import Posterior
 from locmds.tracking.scale import rescaling
 from locmds.tracking.sketch import Sketch
 from locmds.tracking.survey import beacons_from
+from locmds.tracking.symmetry import has_a_frame, mirrored
 
 _SECOND_POSITION = 4.0  # a squared Mahalanobis distance; a nearer course only widens the covariance
 _THINNEST = 1e-9  # of a covariance's trace: a known height has no variance
@@ -117,7 +119,8 @@ def _judged(
 ) -> Judged:
     """With its statuses, and NaN for what those do not vouch for."""
     positions, velocities, covariance, _, other = found
-    placed = placed & (anchor | tracks.fit.run.has_a_frame)
+    placed = placed & (anchor | has_a_frame(tracks.fit.run))
+    other = np.where(np.isnan(other) & ~anchor[:, None], mirrored(tracks.fit.run, positions), other)
     rows, ambiguous = np.flatnonzero(placed & np.isfinite(other[:, 0])), np.zeros(len(other), bool)
     gaps, own = (other - positions)[rows], covariance[rows]
     own += (_THINNEST * np.einsum("naa->n", own) + 1e-300)[:, None, None] * np.eye(own.shape[1])
@@ -127,7 +130,9 @@ def _judged(
     inconsistent = inconsistent | bool(tracks.mistakes)
     other[~ambiguous | inconsistent] = np.nan
     positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
-    return found._replace(status=status_of(anchor, placed, inconsistent, ambiguous))
+    if tracks.fit.run.batch.fitted.any() and tracks.fit.freedom < SOME_FREEDOM:
+        covariance[~anchor] = np.nan
+    return found._replace(status=status_of(anchor, placed, inconsistent, ambiguous), other=other)
 
 
 def _contradicted(tracks: Tracks) -> Array:

@@ -270,3 +270,24 @@ def test_the_clocks_of_a_tag_that_stands_still_keep_the_band_narrow(rng, monkeyp
     )
     assert score(locmds.track(network), np.array([7, 5]))[0] < 0.01
     assert max(widths) < 30
+
+
+def test_a_tag_that_is_somewhere_new_at_each_time_is_not_smoothed(rng):
+    places = rng.uniform(1, 11, (60, 2))
+    network = ranged(rng, ROOM, np.arange(60.0).repeat(6), places.repeat(6, axis=0))
+    rmse, covered, unique = score(locmds.track(network), places)
+    assert rmse < 0.1
+    assert min(covered, unique) > 0.88
+
+
+def test_linked_tags_between_two_anchors_have_a_mirror_image(rng):
+    paths = {"T": EIGHT, "U": figure_of_eight(TIMES + 9, 33), "A0": ROOM[:1], "A1": ROOM[1:2]}
+    links = [("U", "A0"), ("U", "A1"), ("T", "A0"), ("T", "A1"), ("T", "U")] * 480
+    lengths = [
+        np.linalg.norm(paths[a] - paths[b], axis=1)[k::5] for k, (a, b) in enumerate(links[:5])
+    ]
+    ranges = rng.normal(np.ravel(lengths, "F"), 0.05)
+    found = locmds.track(
+        locmds.Network({"A0": ROOM[0], "A1": ROOM[1]}, links, range=ranges, time=TIMES)
+    )
+    assert set(found.status[2:]) == {"ambiguous"}
