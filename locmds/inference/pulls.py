@@ -24,8 +24,8 @@ def pulls(problem: Problem, state: Array, nodes: Array, misses: Array, weight: A
     for term, span, slopes in zip(
         layout.terms, layout.spans, problem.jacobians(state), strict=True
     ):
-        rows = (np.ascontiguousarray(values[:, span], float) for values in (misses, weight))
-        _add_pulls(number[term.nodes], np.ascontiguousarray(slopes), *rows, pull, information)
+        r, w = (np.ascontiguousarray(values[:, span], float) for values in (misses, weight))
+        _add_pulls(number[term.nodes], np.ascontiguousarray(slopes), r, w, pull, information)
     return Pulls(pull, information)
 
 

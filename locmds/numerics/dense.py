@@ -34,7 +34,8 @@ class DenseFactor:
     """Factorises `matrix` (entries, lanes) in place. A pivot below `least` is raised to it."""
 
     def __init__(self, matrix: Array, least: Array) -> None:
-        self._factor, self._definite = matrix, np.empty(least.shape, bool)
+        self._factor = matrix
+        self._definite: Array = np.empty(least.shape, bool)
         _factorise(matrix, least, self._definite, lane_zeros(*least.shape))
 
     def take(self, lanes: Array) -> "DenseFactor":

@@ -12,7 +12,9 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 def rows_of(values: Array, trials: Any) -> Array:
     """`values[trials]`. For short rows, numpy's `take` is several times as fast."""
     numbered = isinstance(trials, np.ndarray) and trials.dtype.kind == "i"
-    return values.take(trials, axis=0) if numbered and values.flags.c_contiguous else values[trials]
+    if numbered and values.flags.c_contiguous:
+        return np.asarray(values.take(trials, axis=0))
+    return np.asarray(values[trials])
 
 
 def take(record: Record, trials: Array) -> Record:

@@ -33,7 +33,7 @@ def spread(
     slots = np.append(layout.node_slots, layout.entry_slots[layout.free.size :])
     wanted = np.arange(layout.slot_count) if leverage else np.maximum(slots, 0)
     inverse, stiffness = np.zeros((count, len(slots))), np.zeros((count, size + 1))
-    used = np.zeros(problem.weight.shape)
+    used: Array = np.zeros(problem.weight.shape)
     moves = np.zeros((count, border.depth if border else 0, size))
     corner = np.zeros((count, shared, shared + 1))
     cost = np.zeros((count, layout.parts + 1))

@@ -16,7 +16,7 @@ from locmds.search.mirrors import SIGHTED, Mirrors, mirrors
 DISTINCT = 0.01  # of a typical link: minima nearer than this are one
 ON_STATION, RUNAWAY = 1e-3, 1e3  # of a typical link: where rays that do not meet lead a node
 _STEPS = 40
-_ROUNDING = 1e-14
+_RIDGE = 1e-12  # of the diagonal: safely above its rounding
 # The second-order cost of a mirror image is rough, so it is tried up to this many times `AS_GOOD`,
 # and from a quarter of the height at which it becomes a minimum.
 _MIRROR_MARGIN, _LEAST_BARRIER = 6.0, 2.0
@@ -175,8 +175,8 @@ def _second_roots(alone: CutOut) -> Iterator[Array]:
 
 
 def _pseudo_inverse(matrices: Array) -> Array:
-    """By the normal equations, with a ridge at the limit of their rounding: an SVD is slow."""
+    """By the normal equations, which are exact enough for a start, and faster than an SVD."""
     normal = matrices.mT @ matrices
-    ridge = _ROUNDING * np.einsum("kaa->ka", normal) + 1e-100
+    ridge = _RIDGE * np.einsum("kaa->ka", normal) + 1e-100
     normal += ridge[:, :, None] * np.eye(normal.shape[1])
     return np.asarray(np.linalg.inv(normal) @ matrices.mT)
