@@ -7,6 +7,7 @@ LIMITS = {
     "readings": 50_000_000,
     "rows of trials": 200_000_000,
     "rows at a rate": 5_000_000,
+    "tags that read each other": 100,
     "faces": 10_000_000,
     "wall segments": 100_000,
     "devices to calibrate": 2_000,

@@ -47,6 +47,16 @@ def cases():
     book.active["A1"] = book.active["XFD1048576"] = "from"
     book.save("table.xlsx")
     yield "cells of a workbook", "locate table.xlsx"
+    ring = "".join(f"{k},T{k},T{k + 1},1\n" for k in range(5000))
+    Path("table.csv").write_text(f"time,from,to,range\n{ring}0,A,T0,1")
+    Path("nodes.csv").write_text("id,x,y\nA,1,1")
+    yield "tags that read each other", "track table.csv --nodes nodes.csv"
+    Path("table.csv").write_text("time,from,to,range\n0,A,T,1\n1e9,A,T,1")
+    yield "rows at a rate", "track table.csv --nodes nodes.csv --rate 10"
+    Path("walls.wkt").write_text(
+        f"LINESTRING ({', '.join(f'{k} {k % 2}' for k in range(200_000))})"
+    )
+    yield "wall segments", "locate table.csv --nodes nodes.csv --walls walls.wkt"
     np.save("terrain.npy", np.zeros((2500, 2500), np.float32))
     Path("table.csv").write_text("from,to,range\nA,B,1")
     Path("nodes.csv").write_text("id,x,y\nA,1,1")

@@ -24,6 +24,8 @@ import yaml
 from scipy.spatial.distance import pdist, squareform
 
 import locmds
+from locmds.core.walls import Walls
+from locmds.io.floor_plans import write_walls
 from locmds.io.results import write_network
 from locmds.io.tables import write_table
 
@@ -55,20 +57,19 @@ def network(n, readings, surface=None):
     }
 
 
-def tags(n, readings):
+def one_room(readings):
     return {
         "seed": SEED,
         "region": {"box": [20, 20]},
         "anchors": {"count": 8, "layout": "perimeter"},
         "sources": {"count": 1},
         "measurements": READINGS[readings],
-        "trials": n,
     }
 
 
 def written(scenario):
     drawn = locmds.simulate(scenario)
-    write_network(Path(), drawn.network, drawn.positions, drawn.headings)
+    write_network(Path(), drawn.network, drawn.positions, drawn.headings, drawn.times)
     return drawn.network
 
 
@@ -100,6 +101,34 @@ def epochs(readings, n):
     write_table("nodes.csv", {"id": names, "x": anchors[:, 0], "y": anchors[:, 1]})
     found = locmds.read_network("measurements.csv", "nodes.csv")
     return partial(locmds.locate, found), f"locate {FILES}"
+
+
+def office(plan, n):
+    """Epochs in 100 rooms, whose 200 walls each add a delay. A tag hears 8 of 49 anchors."""
+    rng, steps = np.random.default_rng(SEED), range(0, 100, 10)
+    lines = [[(x, y), (x + dx, y + 8 - dx)] for x in steps for y in steps for dx in (0, 8)]
+    anchors = np.mgrid[2:97:7j, 2:97:7j].reshape(2, -1).T + rng.uniform(-1, 1, (49, 2))
+    places = np.vstack([anchors, rng.uniform(1, 99, (n, 2))])
+    apart = np.linalg.norm(places[49:, None] - anchors, axis=2)
+    epoch, heard = np.arange(n).repeat(8), apart.argsort(axis=1)[:, :8].ravel()
+    _, link, wall = Walls.of(lines).crossings(np.column_stack([heard, 49 + epoch]), places[None])
+    delays = np.bincount(link, rng.uniform(0.1, 0.5, 200)[wall], 8 * n)
+    ranges = rng.normal(apart[epoch, heard] + delays, 0.05)
+    write_table(
+        "measurements.csv", {"epoch": epoch, "from": heard, "to": ["T"] * 8 * n, "range": ranges}
+    )
+    write_table("nodes.csv", {"id": range(49), "x": anchors[:, 0], "y": anchors[:, 1]})
+    write_walls(Path("walls.wkt"), Walls.of(lines))
+    found = locmds.read_network("measurements.csv", "nodes.csv", walls=lines if plan else None)
+    return partial(locmds.locate, found), f"locate {FILES}" + " --walls walls.wkt" * plan
+
+
+def moving(readings, tags, causal, n):
+    """About n readings of random walks among 8 anchors."""
+    motion = {"duration": n / (40 * tags), "rate": 5, "speed": 1}
+    site = one_room(readings) | {"sources": {"count": tags}, "motion": motion}
+    found = written(site)
+    return partial(locmds.track, found, causal=causal), f"track {FILES}" + " --causal" * causal
 
 
 def hills(side, cells=200):
@@ -210,7 +239,7 @@ def calibrate(n):
 def plan(walls):
     rng = np.random.default_rng(SEED)
     lines = (rng.uniform(2, 18, (walls, 1, 2)) + rng.uniform(-1, 1, (walls, 2, 2))).tolist()
-    site = tags(1, "ranges") | {"links": {"through_walls": False}}
+    site = one_room("ranges") | {"links": {"through_walls": False}}
     site["region"]["walls"] = lines
     Path("site.yaml").write_text(yaml.safe_dump(site))
     return None, "plan site.yaml --add 3 --out plan --overwrite"
@@ -281,13 +310,19 @@ def with_figure(case, options, n):
 def cases():
     for readings in list(READINGS)[:-1]:
         yield f"ml, {readings}", "nodes", NODES, partial(solver, "ml", readings)
-    for name in ("classical_mds", "smacof", "nonmetric_mds"):
+    for name in ("classical_mds", "smacof", "nonmetric_mds", "dv_hop", "hop_mds"):
         for readings in ("ranges", "RSS"):
             yield f"{name}, {readings}", "nodes", NODES, partial(solver, name, readings)
     for readings in ("ranges and angles", "ranges and local angles"):
         yield f"super_mds, {readings}", "nodes", NODES, partial(solver, "super_mds", readings)
     for readings in ("ranges", "blocked ranges", "angles", "RSS", "TDoA"):
         yield f"one tag, {readings}", "epochs", TAGS, partial(epochs, readings)
+    for plan_given, name in enumerate(("without", "with")):
+        yield f"an office, {name} its plan", "epochs", TAGS, partial(office, plan_given)
+    for readings in ("ranges", "blocked ranges", "angles", "TDoA"):
+        yield f"track, {readings}", "readings", ROWS, partial(moving, readings, 1, False)
+    yield "track, 20 tags", "readings", (2000, *ROWS[1:]), partial(moving, "ranges", 20, False)
+    yield "track --causal", "readings", ROWS, partial(moving, "ranges", 1, True)
     for kind in ("sphere", "terrain", "mesh"):
         for path in ("straight", "geodesic"):
             sizes = (20, 100, 1000)
@@ -317,6 +352,14 @@ def cases():
     figures = {
         "network": (partial(solver, "ml", "ranges"), "--plot a.png", "nodes", NODES),
         "epochs": (partial(epochs, "ranges"), "--plot a.png", "epochs", TAGS),
+        "track": (partial(moving, "ranges", 1, False), "--plot a.png", "readings", ROWS),
+        "site's report": (partial(solver, "ml", "ranges"), "--report a.html", "nodes", NODES),
+        "track's report": (
+            partial(moving, "ranges", 1, False),
+            "--report a.html",
+            "readings",
+            ROWS,
+        ),
         "terrain": (
             partial(on_surface, "terrain", "straight"),
             "--plot a.png",

@@ -2,7 +2,7 @@
 
 import io
 import os
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from networks import ROOT, measure, points
 from test_embedded import DWM1001, LOGS
 
 import locmds
+from locmds.core.walls import Walls
 from locmds.io.logs import LogReader
 from locmds.io.matrices import read_features
 from locmds.io.scenarios import read_scenario
@@ -38,6 +39,21 @@ def damaged(draw, text):
     return text
 
 
+@pytest.fixture
+def unless_refused():
+    """Lets an example be refused, but fails a test that has had every example refused."""
+    accepted = []
+
+    @contextmanager
+    def attempt():
+        with suppress(locmds.InputError):
+            yield
+            accepted.append(True)
+
+    yield attempt
+    assert accepted
+
+
 def sound(estimate):
     placed = estimate.status != "underdetermined"
     return (
@@ -48,18 +64,18 @@ def sound(estimate):
 
 @seeded
 @given(damaged((ROOT / "scenarios/floor_plan.yaml").read_text("utf-8")))
-def test_scenario_reader(tmp_path, text):
+def test_scenario_reader(unless_refused, tmp_path, text):
     (tmp_path / "s.yaml").write_text(text, "utf-8")
-    with suppress(locmds.InputError):
+    with unless_refused():
         assert read_scenario(tmp_path / "s.yaml")[1]
 
 
 @seeded
 @given(damaged("from,to,range,azimuth\nA,T,5,53\nB,T,8.06,\nC,T,6.71,\nC,T,6.7,\n"))
-def test_table_reader(tmp_path, text):
+def test_table_reader(unless_refused, tmp_path, text):
     (tmp_path / "m.csv").write_text(text, "utf-8")
     (tmp_path / "n.csv").write_text("id,x,y\nA,0,0\nB,10,0\nC,0,10\n")
-    with suppress(locmds.InputError):
+    with unless_refused():
         assert sound(locmds.locate(locmds.read_network(tmp_path / "m.csv", tmp_path / "n.csv")))
 
 
@@ -70,9 +86,9 @@ def test_table_reader(tmp_path, text):
 @example(text="b b\n3\n\n3,")
 @example(text="\x1f03; ,5\n\n\n1!")
 @example(text="Y ,\t\t\nB 0 \n")
-def test_matrix_reader(tmp_path, text):
+def test_matrix_reader(unless_refused, tmp_path, text):
     (tmp_path / "m.csv").write_text(text, "utf-8")
-    with suppress(locmds.InputError):
+    with unless_refused():
         assert np.isfinite(
             locmds.embed(locmds.read_matrix(tmp_path / "m.csv"), starts=1).positions
         ).all()
@@ -82,9 +98,9 @@ def test_matrix_reader(tmp_path, text):
 @given(damaged("id,u,v,kind\na,1,2,x\nb,3,,y\nc,4,5,x\n"))
 @example(text="id,u,a,,\n")
 @example(text=",12,4,4,x\n")
-def test_features_reader(tmp_path, text):
+def test_features_reader(unless_refused, tmp_path, text):
     (tmp_path / "f.csv").write_text(text, "utf-8")
-    with suppress(locmds.InputError):
+    with unless_refused():
         labels, columns = read_features(tmp_path / "f.csv")
         assert from_features(columns, "gower", labels).matrix.shape == (len(labels),) * 2
 
@@ -139,7 +155,7 @@ def test_solvers_follow_a_change_of_frame_unit_and_order(solver, seed, turn, dec
 
 @seeded
 @given(st.data())
-def test_any_small_network(data):
+def test_any_small_network(unless_refused, data):
     number, dim = (
         st.sampled_from([0.0, 1.0, 1.0, 2.5, 7.0, -1.0, 1e6, np.nan]),
         data.draw(st.integers(2, 3)),
@@ -157,7 +173,7 @@ def test_any_small_network(data):
             ["ml", "ml", "smacof", "classical_mds", "super_mds", "nonmetric_mds", "embedded"]
         )
     )
-    with suppress(locmds.InputError):
+    with unless_refused():
         network = locmds.Network(
             dict(enumerate(anchors)), links, range_sigma=sigma, dim=dim, **columns
         )
@@ -168,3 +184,61 @@ def test_any_small_network(data):
 def test_a_star_of_zero_ranges(last):
     links = np.array([(0, 1)] * 5 + [(0, 2), (0, 3)])
     assert sound(locmds.locate(locmds.Network({}, links, range=[0.0] * 6 + [last])))
+
+
+@seeded
+@given(
+    damaged("time,from,to,range\n0,A,T,5\n0.1,B,T,8.06\n0.2,C,T,6.71\n0.3,A,T,5.1\n0.4,B,T,8\n"),
+    st.just("time,id,forward,turn\n0,T,0,0\n0.2,T,0.1,3\n0.4,T,0.1,3\n").flatmap(
+        lambda text: st.just(text) | damaged(text)
+    ),
+    st.booleans(),
+)
+def test_readers_of_tracks(unless_refused, tmp_path, text, odometry, causal):
+    files = {"m.csv": text, "n.csv": "id,x,y\nA,0,0\nB,10,0\nC,0,10\n", "o.csv": odometry}
+    for name, content in files.items():
+        (tmp_path / name).write_text(content, "utf-8")
+    with unless_refused():
+        network = locmds.read_network(
+            tmp_path / "m.csv", tmp_path / "n.csv", odometry=tmp_path / "o.csv"
+        )
+        assert sound(locmds.track(network, causal=causal))
+
+
+@seeded
+@given(
+    st.sampled_from(
+        [
+            ("w.wkt", "LINESTRING (0 6, 30 6)\nLINESTRING (5 0, 5 6, 9 6)\n"),
+            ("w.geojson", '{"type": "LineString", "coordinates": [[10, 6], [300, 6], [300, 95]]}'),
+        ]
+    ).flatmap(lambda case: st.tuples(st.just(case[0]), damaged(case[1])))
+)
+@example(case=("w.wkt", "LINESTRING (0 6, 30 6)"))
+def test_floor_plan_reader(unless_refused, tmp_path, case):
+    (tmp_path / case[0]).write_text(case[1], "utf-8")
+    with unless_refused():
+        assert all(
+            np.isfinite(line).all()
+            for line in Walls.of(locmds.read_walls(tmp_path / case[0])).lines
+        )
+
+
+@seeded
+@given(st.data())
+def test_any_small_run(unless_refused, data):
+    number = st.sampled_from([0.0, 1.0, 1.0, 2.5, 7.0, -1.0, 1e6, np.nan])
+    anchors = data.draw(st.lists(st.tuples(*[st.integers(0, 3)] * 2), min_size=1, max_size=4))
+    pairs = st.tuples(st.integers(0, 5), st.integers(0, 5)).filter(lambda pair: pair[0] != pair[1])
+    links = np.array(data.draw(st.lists(pairs, min_size=1, max_size=16)))
+    kinds = data.draw(
+        st.sets(st.sampled_from(["range", "azimuth", "local_azimuth", "rss"]), min_size=1)
+    )
+    columns = {kind: [data.draw(number) for _ in links] for kind in sorted(kinds)}
+    times = [data.draw(st.sampled_from([0, 1e-3, 1, 2, 3, 1e5])) for _ in links]
+    sigma = data.draw(st.sampled_from([None, 0, 0.1]))
+    with unless_refused():
+        network = locmds.Network(
+            dict(enumerate(anchors)), links, range_sigma=sigma, time=times, **columns
+        )
+        assert sound(locmds.track(network))

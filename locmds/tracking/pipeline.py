@@ -13,6 +13,7 @@ from locmds.arrays import Array
 from locmds.core.estimate import AnchorFault, Estimates
 from locmds.inference.mistakes import likely_mistakes
 from locmds.inference.pipeline import infer
+from locmds.limits import check_limit
 from locmds.tracking import anchors
 from locmds.tracking.anchors import Health, Moves
 from locmds.tracking.fit import Fit
@@ -21,10 +22,11 @@ from locmds.tracking.run import Run, with_statics
 from locmds.tracking.sketch import Sketch
 from locmds.tracking.smoother import FROM_INSIDE, begun, settled
 from locmds.tracking.snapshots import Snapshots
-from locmds.tracking.survey import surveyed
+from locmds.tracking.survey import resurveyed, surveyed
 from locmds.tracking.sweeps import Sweeps
 
 _TO_SURVEY, _TO_CHECK = 300, 50  # snapshots that place unknown beacons, and that check the anchors
+_EACH_BEACON, _RESURVEYS = 30, 5  # snapshots, where that is more; and fits
 _WELL_PLACED = 0.5  # of a tag's snapshots: with fewer, its odometry gives the better start
 _ROUGH = 0.05  # of a link: errors that last and are so large can hold a path on the wrong side
 _progress = logging.getLogger("locmds").info
@@ -48,16 +50,17 @@ class Tracks(NamedTuple):
     moves: Moves
     snapshots: Snapshots
     second: SecondCourse | None
-    sample: Sample | None  # if anchors were mended or beacons surveyed by it
+    sample: Sample | None = None  # if anchors were mended or beacons surveyed by it
     faults: tuple[AnchorFault, ...] = ()
     mistakes: Sequence[str] = ()  # of units or conventions
 
 
 def follow(run: Run) -> Tracks:
+    check_limit("tags that read each other", np.bincount(run.group).max(), "the run")
     _progress("finding a path")
     sweeps, sample = Sweeps.of(run), None
-    if run.batch.unknown[: run.statics][run.heard].any() and not run.wheels:
-        sample = Sample.of(sweeps, _TO_SURVEY)
+    if len(run.beacons) and not run.wheels:
+        sample = Sample.of(sweeps, max(_TO_SURVEY, _EACH_BEACON * len(run.beacons)))
     tracks = _followed(run, sweeps, sample)
     if len(tracks.moves.anchors) > 1 and anchors.is_suspicious(*tracks[:3]):
         _progress("checking the anchors")
@@ -82,12 +85,27 @@ def _checked(tracks: Tracks, sample: Sample) -> Tracks:
 
 
 def _followed(run: Run, sweeps: Sweeps, sample: Sample | None) -> Tracks:
+    """A beacon that was first seen from one side may have been put on the wrong side of the path.
+    The whole path shows that, and then all is fitted again."""
     statics, reckoned = _statics(run, sample)
+    for _ in range(_RESURVEYS):
+        tracks = _smoothed(run, sweeps, statics, reckoned)._replace(sample=sample)
+        statics, moved = resurveyed(tracks.fit)
+        if not moved:
+            break
+        knots, path = tracks.fit.unknowns.knots, tracks.fit.values.path[:, 0]
+        spans = [knots.span(int(each.tag[0])) for each in reckoned]
+        reckoned = [Sketch(knots.tag[span], knots.time[span], path[span]) for span in spans]
+    return tracks
+
+
+def _smoothed(run: Run, sweeps: Sweeps, statics: Array, reckoned: list[Sketch]) -> Tracks:
     sweeps = sweeps._replace(batch=with_statics(sweeps.batch, statics))
     snapshots = Snapshots.of(sweeps)
     for tag in list(run.wheels)[len(reckoned) :]:
         if snapshots.alone[snapshots.tag == tag].mean() < _WELL_PLACED:
-            reckoned.append(surveyed(run.with_batch(with_statics(run.batch, statics)), tag)[0])
+            path, _ = surveyed(run.with_batch(with_statics(run.batch, statics)), tag)
+            reckoned = [*reckoned, path]
     sketches = snapshots.sketches()
     for path in reckoned:
         sketches = [sketch.with_path(path) for sketch in sketches]
@@ -101,7 +119,7 @@ def _followed(run: Run, sweeps: Sweeps, sample: Sample | None) -> Tracks:
     for rival in rivals:
         fit, second = second_course(fit, rival)
     health = Health.of(fit)
-    return Tracks(fit, health, Moves.of(fit, health), snapshots, second, sample)
+    return Tracks(fit, health, Moves.of(fit, health), snapshots, second)
 
 
 def _statics(run: Run, sample: Sample | None) -> tuple[Array, list[Sketch]]:

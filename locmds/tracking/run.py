@@ -69,6 +69,11 @@ class Run:
             self.problem.layout.count_at_nodes(self.problem.weight > 0)[0, : self.statics] > 0
         )
 
+    @property
+    def beacons(self) -> Array:
+        """The static nodes that are heard, and are sought."""
+        return np.flatnonzero(self.heard & ~self.batch.is_anchor[: self.statics])
+
     @cached_property
     def statics(self) -> int:
         return int(np.count_nonzero(self.tag < 0))

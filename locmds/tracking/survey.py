@@ -17,8 +17,11 @@ from locmds.tracking.sketch import Sketch
 from locmds.tracking.smoother import begun, first_state, settled
 from locmds.tracking.wheels import Wheels
 
+_CLEAR = 2.0  # of chi-square: for less, a beacon stays where it is
 _ROUNDS = 6  # of each stage, which need only be near enough for the next
 _FIRST_SHARE = 1 / 16  # of the readings: the most that a first stage takes, unless it goes nowhere
+_FAR = 0.2  # of a typical link: a beacon that moves so far has found another minimum
+_STAGE, _LEAST_GROWTH = 4.0, 1.1  # typical links that a stage adds, unless it has grown so little
 _FIRST_WAY = 1.0  # typical links that the tag goes in that stage
 
 
@@ -31,6 +34,7 @@ def beacons_from(problem: Problem, state: Array, nodes: Array) -> tuple[Array, A
         places = np.stack([alone.position(end) for end, _ in ends], axis=1)
         costs, each = np.column_stack([cost for _, cost in ends]), np.arange(len(places))
         least = costs.argmin(axis=1)
+        least[costs[:, 0] < costs[each, least] + _CLEAR] = 0
         apart = np.linalg.norm(places - places[each, least, None], axis=2) > DISTINCT * problem.size
         others = np.where(apart, costs - costs[each, least, None], np.inf)
         best[alone.chosen] = places[each, least]
@@ -39,10 +43,26 @@ def beacons_from(problem: Problem, state: Array, nodes: Array) -> tuple[Array, A
     return best, second, excess
 
 
+def resurveyed(fit: Fit) -> tuple[Array, bool]:
+    """The static nodes' places (s, d) from a fit's paths, and whether any has moved far."""
+    run, state = fit.run, fit.state
+    places = run.problem.layout.positions(state)[0, : run.statics].copy()
+    places[~run.heard & ~run.batch.is_anchor[: run.statics]] = np.nan
+    if not len(run.beacons):
+        return places, False
+    variances = np.array([law.variance.mean() for law in fit.laws])[run.problem.layout.term_of]
+    problem = replace(run.problem, weight=run.problem.weight / variances, loss=Cauchy())
+    before = places[run.beacons]
+    places[run.beacons] = beacons_from(problem, state, run.beacons)[0]
+    return places, bool(
+        np.linalg.norm(places[run.beacons] - before, axis=1).max() > _FAR * run.size
+    )
+
+
 def surveyed(run: Run, tag: int) -> tuple[Sketch, Array]:
     """One tag's path, and the places (s, d) of the static nodes that it hears, or NaN.
 
-    Dead reckoning drifts, so the run is taken in stages, each twice as long as the last. The
+    Dead reckoning drifts, so the run is taken in stages, each a few links longer than the last. The
     anchors are sought like any beacon, and then bring the whole into their frame.
     """
     wheels, dim = run.wheels[tag], run.batch.dim
@@ -67,7 +87,11 @@ def surveyed(run: Run, tag: int) -> tuple[Sketch, Array]:
         statics = problem.layout.positions(fit.values.state)[: run.statics].copy()
         if count >= len(times):
             break
-        count *= 2
+        further = np.interp(end, wheels.time, wheels.travelled) + _STAGE * run.size
+        reached = int(
+            times.searchsorted(np.interp(further, wheels.travelled, wheels.time, right=np.inf))
+        )
+        count = min(2 * count, max(reached, int(_LEAST_GROWTH * count) + 1))
     statics[~heard] = np.nan
     return _in_the_anchors_frame(run, sketch, statics)
 

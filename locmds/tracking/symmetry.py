@@ -12,7 +12,7 @@ def has_a_frame(run: Run) -> bool:
     batch, (count, axes) = run.batch, _anchors(run).shape
     if "azimuth" in batch.readings or np.isfinite(batch.heading[0, heading_nodes(batch)]).any():
         return True
-    return count == 0 or count >= (2 if _is_handed(run) else axes)
+    return bool(count == 0 or count >= (2 if _is_handed(run) else axes))
 
 
 def mirrored(run: Run, places: Array) -> Array:

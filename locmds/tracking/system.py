@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from locmds.arrays import Array
+from locmds.limits import check_memory
 from locmds.numerics.banded import BandedFactor, Rows, band_width
 from locmds.tracking.fit import Fit
 
 _WALL = 100.0  # times a knot's own information: it gives way to a limit by a small part of an sd
 _PINNED = 1e12  # the weight that holds the first pose, by the square link or radian
+_BYTES = 32  # for each entry of the band and the border, in all their copies
 _RIDGE = 1e-12  # of the information: a free unknown shows as a huge variance, and not as a failure
 
 
@@ -78,6 +80,7 @@ def solved(fit: Fit, damped: bool) -> Solved:
     n, count = unknowns.n, unknowns.size - unknowns.n
     if not unknowns.width:
         unknowns.width = max(band_width(rows.columns, n) for rows in terms)
+        check_memory(_BYTES * n * (unknowns.width + count + len(fit.errors)), "this run")
     factor = BandedFactor(terms, n, count + len(fit.errors), unknowns.width)
     own, coupling = factor.information[:count, :count], factor.information[:count, count:]
     inverse = np.linalg.inv(own + np.diag(_RIDGE * factor.corner.diagonal()[:count] + 1e-100))

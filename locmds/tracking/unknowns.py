@@ -43,10 +43,16 @@ class Unknowns:
         self._number()
         self._trace_the_offsets()
 
+    @property
+    def knot_of_row(self) -> Array:
+        """(m,): that which begins each reading's interval, or -1 if it is of no tag."""
+        return np.asarray(
+            np.append(np.full(self.run.statics, -1), self.cubics.first)[self.run.row_node]
+        )
+
     def sum_at_knots(self, values: Array) -> Array:
-        """Sums (k,) of the readings' values (m,), at the knot that begins each one's interval."""
-        knot = np.append(np.full(self.run.statics, -1), self.cubics.first)[self.run.row_node]
-        return np.bincount(knot + 1, values, len(self.knots.tag) + 1)[1:]
+        """Sums (k,) of the readings' values (m,)."""
+        return np.bincount(self.knot_of_row + 1, values, len(self.knots.tag) + 1)[1:]
 
     def _trace_the_offsets(self) -> None:
         """Each is a sum of shares of up to two unknowns. Also, how many each term's rows have."""

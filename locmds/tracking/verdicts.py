@@ -40,7 +40,8 @@ class Judged(NamedTuple):
 
 def judge(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
     """The static nodes, and then these tags at these times."""
-    parts = _statics(tracks, posterior), _paths(tracks, posterior, tag, time)
+    knots, beacons = _contradicted(tracks)
+    parts = _statics(tracks, posterior, beacons), _paths(tracks, posterior, tag, time, knots)
     found = Judged(*map(np.concatenate, zip(*parts, strict=True)))
     factor, variance = rescaling(tracks.fit)
     if factor != 1 or variance:
@@ -52,12 +53,12 @@ def judge(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judg
     return found
 
 
-def _statics(tracks: Tracks, posterior: Posterior) -> Judged:
+def _statics(tracks: Tracks, posterior: Posterior, inconsistent: Array) -> Judged:
     run, state = tracks.fit.run, tracks.fit.state
     positions = run.problem.layout.positions(state)[0, : run.statics]
     anchor, covariance = run.batch.is_anchor[: run.statics], posterior.of_statics()
     other = np.full(positions.shape, np.nan)
-    if len(nodes := np.flatnonzero(run.heard & ~anchor)):
+    if len(nodes := run.beacons):
         _, second, excess = beacons_from(_as_fitted(tracks, state), state, nodes)
         other[nodes] = np.where((excess < AS_GOOD)[:, None], second, np.nan)
     if tracks.sample and _hangs_on_a_choice(tracks):
@@ -65,10 +66,12 @@ def _statics(tracks: Tracks, posterior: Posterior) -> Judged:
         other = np.where(np.isnan(other) & ~anchor[:, None], sampled, other)
     placed = anchor | (run.heard & (np.einsum("naa->n", covariance) < run.size**2))
     found = Judged(positions, positions * np.nan, covariance, anchor, other)
-    return _judged(tracks, found, anchor, placed, inconsistent=~placed)
+    return _judged(tracks, found, anchor, placed, inconsistent)
 
 
-def _paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Judged:
+def _paths(
+    tracks: Tracks, posterior: Posterior, tag: Array, time: Array, contradicted: Array
+) -> Judged:
     fit, run = tracks.fit, tracks.fit.run
     cubics, free = fit.unknowns.knots.at(tag, time), np.isnan(run.known)[tag]
     q, covariance = (
@@ -95,7 +98,7 @@ def _paths(tracks: Tracks, posterior: Posterior, tag: Array, time: Array) -> Jud
         other = np.where(np.isnan(other), positions + _gaps_of_the_sample(tracks, tag, time), other)
     found = Judged(positions, cubics.velocities(fit.values.path), covariance, placed, other)
     nobody = np.zeros(len(tag), bool)
-    return _judged(tracks, found, nobody, placed, _contradicted(tracks)[cubics.first])
+    return _judged(tracks, found, nobody, placed, contradicted[cubics.first])
 
 
 def _as_fitted(tracks: Tracks, state: Array) -> Problem:
@@ -135,16 +138,24 @@ def _judged(
     return found._replace(status=status_of(anchor, placed, inconsistent, ambiguous), other=other)
 
 
-def _contradicted(tracks: Tracks) -> Array:
-    """(k,): the intervals around which most readings are set aside."""
+def _contradicted(tracks: Tracks) -> tuple[Array, Array]:
+    """The intervals (k,) around which most readings are set aside. A beacon (s,) that is heard there
+    may be in the wrong place, and then so is every interval that hears it."""
+    unknowns, run = tracks.fit.unknowns, tracks.fit.run
     present = tracks.health.weight > 0
     aside, counts = (
-        np.append(0, tracks.fit.unknowns.sum_at_knots(rows).cumsum())
+        np.append(0, unknowns.sum_at_knots(rows).cumsum())
         for rows in (present & (tracks.health.trusts < SET_ASIDE), present)
     )
     low = (counts.searchsorted(counts[:-1] - _NEARBY, "right") - 1).clip(0)
     high = counts.searchsorted(counts[1:] + _NEARBY).clip(max=len(counts) - 1)
-    return np.asarray(aside[high] - aside[low] > _MOST_ASIDE * (counts[high] - counts[low]))
+    knots = aside[high] - aside[low] > _MOST_ASIDE * (counts[high] - counts[low])
+    beacons, layout = np.zeros(run.batch.nodes, bool), run.problem.layout
+    if len(run.beacons):
+        there = present & np.append(knots, False)[unknowns.knot_of_row]
+        beacons[run.beacons] = layout.count_at_nodes(there[None])[0, run.beacons] > _NEARBY
+        knots |= unknowns.sum_at_knots(present & beacons[layout.members].any(axis=1)) > 0
+    return knots, beacons[: run.statics]
 
 
 def _hangs_on_a_choice(tracks: Tracks) -> bool:
