@@ -114,6 +114,14 @@ def grow(
     return np.where(placed[:, None], points[:, :dim], np.nan)
 
 
+def relaxed(graph: Graph, positions: Array, moving: Array, sweeps: int) -> Array:
+    """Positions (n, d) after majorization steps on each `moving` node in turn."""
+    points = np.zeros((len(positions), 3))
+    points[:, : positions.shape[1]] = positions
+    _relax(*graph, points, np.ones(len(points), bool), np.flatnonzero(moving), sweeps)
+    return points[:, : positions.shape[1]]
+
+
 @formula
 def _land(
     feet: Array, normals: Array, adjacent: Array, points: Array, facet: Array, node: int
@@ -155,6 +163,21 @@ def _step(
     points[node, 1] = y + stride * move_y
     points[node, 2] = z + stride * move_z
     return stress
+
+
+@kernel
+def _relax(
+    starts: Array,
+    neighbours: Array,
+    lengths: Array,
+    points: Array,
+    placed: Array,
+    nodes: Array,
+    sweeps: int,
+) -> None:
+    for _ in range(sweeps):
+        for node in nodes:
+            _step(starts, neighbours, lengths, points, placed, node)
 
 
 @kernel

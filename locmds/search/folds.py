@@ -7,10 +7,10 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.models.odds import AS_GOOD
 from locmds.numerics.graphs import widen
+from locmds.search.limbs import limbs
 from locmds.search.loop import Proposal, Search
 from locmds.search.mirrors import mirrors
 from locmds.search.suspects import Site
-from locmds.starts.limbs import limbs
 from locmds.starts.sparse import bent_onto
 
 _ROUNDS = 4  # a flipped limb may need mending in its turn
@@ -22,13 +22,13 @@ _WIDEST_HINGE = 0.6  # of a typical link: the distance of a limb's neighbours fr
 _STRAINED_NECK = 3  # suspects, since noise alone makes one or two
 # Anchors are few if they are at most so many or this share. Among more, none can drag a limb.
 _FEW_ANCHORS, _FEW_ANCHORS_SHARE = 12, 0.03
+_LONE = 2  # links, within which a lone anchor has no other to hold its neighbours
 _RINGS = 3  # an anchor is regrown alone, and then with one and two rings of neighbours
 _ELSEWHERE = 0.3  # of a typical link: an anchor that is grown this far off is on another side
 
 
 def mend_folds(search: Search) -> Iterator[Proposal]:
-    for site in Site.each(search):
-        yield from mend(site)
+    return search.together(map(mend, Site.each(search)))
 
 
 def mend(site: Site) -> Iterator[Proposal]:
@@ -89,6 +89,8 @@ def _around_lone_anchors(site: Site) -> Iterator[Array]:
         return
     for anchor in np.flatnonzero(is_anchor)[:_FEW_ANCHORS]:
         near = np.arange(len(is_anchor)) == anchor
+        if (widen(site.links, near, _LONE) & is_anchor).sum() > 1:
+            continue
         for _ in range(_RINGS):
             grown = site.regrown(site.here, near)
             if np.linalg.norm(grown[anchor] - site.here[anchor]) > _ELSEWHERE * site.size:

@@ -56,7 +56,10 @@ def _cut_off(link_keys: bytes, anchors: bytes, least: int, cuts: int) -> Array:
             hub = np.diff(starts).argmax()
             held[keys[starts[hub] : starts[hub + 1]] % n] = held[hub] = True
         labels.append(loose_groups(starts, keys % n, held, needed))
-    return np.where(is_anchor, -1, labels)
+    found = np.where(is_anchor, -1, labels)
+    for wide, narrow in zip(found[1:], labels, strict=False):  # what has not grown has been tried
+        wide[~np.isin(wide, wide[narrow < 0])] = -1
+    return found
 
 
 def _unless_sighted(group: Array, batch: Batch) -> Array:

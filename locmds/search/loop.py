@@ -1,14 +1,15 @@
 """The one loop that tries what proposers suggest: it moves to what is better, and remembers what
 is about as good. The problem's cost must be in units of chi-square."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
+from locmds.models.odds import AS_GOOD
 from locmds.numerics import trees
 from locmds.numerics.levenberg import Minimum
 from locmds.problem.minimise import around, minimise, with_best_offsets
@@ -42,31 +43,40 @@ class Search:
         self.tried = tried  # from moves, which in a fold are not always found from their other end
         self.gain = np.zeros(batch.known.shape[:2])  # of each node's region, by the last proposal
         self.improved = np.zeros(batch.trials, bool)
+        self._large = self.layout.nodes > (_LARGE_WITH_GEODESICS if batch.geodesic else LARGE)
 
     @property
     def positions(self) -> Array:
         return self.layout.positions(self.state)
 
-    def compare(self, proposal: Proposal) -> tuple[Array, Array, Array]:
+    def together(self, streams: Iterable[Iterator[Proposal]]) -> Iterator[Proposal]:
+        """From a stream for each trial, the next proposals of them all as one batch."""
+        if self._large:  # each trial has its own surroundings
+            yield from chain.from_iterable(streams)
+            return
+        while offers := {stream: offer for stream in streams if (offer := next(stream, None))}:
+            streams = list(offers)
+            trials, positions, _ = zip(*offers.values(), strict=True)
+            yield Proposal(np.concatenate(trials), np.concatenate(positions), whole=True)
+
+    def compare(self, proposal: Proposal, margin: float = np.inf) -> tuple[Array, Array, Array]:
         """The minimum below a proposal; for each node (trials, n) how much more it costs, over the
-        independent region that holds the node; and the number of that region."""
+        independent region that holds the node; and the number of that region. A region that
+        will cost over `margin` more is not followed to its end."""
         problem, state = self.problem.take(proposal.trials), self.state[proposal.trials]
         start = state.copy()
         self.layout.positions(start)[:] = proposal.positions
-        large = self.layout.nodes > (_LARGE_WITH_GEODESICS if self.batch.geodesic else LARGE)
-        if large and len(state) == 1 and not proposal.whole:
+        if self._large and len(state) == 1 and not proposal.whole:
             problem = around(problem, self.layout.positions(start != state)[0].any(axis=1))
-        found, part = (
-            minimise(problem, with_best_offsets(problem, start), _STEPS),
-            problem.layout.node_part,
-        )
-        change = found.cost - minimise(problem, state, steps=1).cost
+        before, part = minimise(problem, state, steps=1).cost, problem.layout.node_part
+        found = minimise(problem, with_best_offsets(problem, start), _STEPS, bar=before + margin)
+        change = found.cost - before
         return found.state, np.where(part >= 0, change[:, part], 0.0), part
 
     def attempt(self, proposal: Proposal) -> None:
         """Take the regions that the proposal improves, once their crowding is counted."""
         trials, layout = proposal.trials, self.layout
-        other, excess, part = self.compare(proposal)
+        other, excess, part = self.compare(proposal, AS_GOOD)
         problem, state = self.problem.take(trials), self.state[trials]
         here, there = layout.positions(state), layout.positions(other)
         moved = np.linalg.norm(there - here, axis=2) > MOVED * problem.size

@@ -17,7 +17,7 @@ from locmds.problem.spread import spare_rows
 from locmds.search.folds import mend_folds
 from locmds.search.loop import LARGE, search
 from locmds.starts.simple import amid_the_anchors, flattened, from_bearings, range_map
-from locmds.starts.sparse import sparse_map
+from locmds.starts.sparse import GROWN, growable, sparse_map
 from locmds.starts.surfaces import by_candidates, through_plane, through_space
 from locmds.starts.traits import traits_of
 
@@ -27,7 +27,7 @@ _SAME = 1e-3  # of the cost: two minima that differ by less are one
 _CONFIRMED = 2  # other starts that must reach a minimum before it is believed despite its cost
 _ABSURD, _CUT_DOWN = 20, 3  # typical links; times the upper quartile of the ranges
 _SMALL, _SMALL_ON_A_SURFACE = 100, 60  # sources that classical MDS can map despite gaps
-_ATTEMPTS, _ATTEMPTS_IF_HUGE, _ATTEMPTS_ON_A_SURFACE, _HUGE = 6, 2, 8, 2000
+_ATTEMPTS, _ATTEMPTS_IF_HUGE, _ATTEMPTS_ON_A_SURFACE, _HUGE = 5, 2, 8, 2000
 _CANDIDATES_IF_LEVEL = 2  # the attempt at which a surface that seems level is searched all over
 _MEAN_OVER_MEDIAN = 3.3  # of the rows' costs: 2.2 for Gaussian noise, and more with a large fold
 _SMALL_FOLDS = 1.02  # of the expected cost: such folds are mended later, where they lie
@@ -114,11 +114,15 @@ def starts_for(batch: Batch) -> Iterator[Start]:
             solve = partial(_solved, start=start, mended=batch.geodesic and not traits.curved)
             yield partial(through_plane, surface=surface, solve=solve)
         return
-    if traits.complete or not sparse or sources <= _SMALL:
-        yield range_map
+    mapped = traits.complete or not sparse or sources <= _SMALL
+    others: list[Start] = []
     if traits.relayed and not traits.complete:
-        for attempt in range(_ATTEMPTS_IF_HUGE if batch.nodes > _HUGE else _ATTEMPTS):
-            yield partial(sparse_map, attempt=attempt)
+        attempts = range(_ATTEMPTS_IF_HUGE if batch.nodes > _HUGE else _ATTEMPTS)
+        others = [partial(sparse_map, attempt=attempt) for attempt in attempts]
+    # Growth is quick, and it is the least likely to fold where the first start has.
+    if len(others) > GROWN and growable(batch):
+        others.insert(0 if mapped else 1, others.pop(GROWN))
+    yield from [range_map, *others] if mapped else others
 
 
 def _plausible(batch: Batch, problem: Problem, found: Minimum) -> Array:

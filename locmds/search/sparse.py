@@ -15,7 +15,7 @@ from locmds.problem.minimise import minimise
 from locmds.problem.on_surface import SurfaceProblem
 from locmds.problem.problem import Problem
 from locmds.search.buckles import buckle
-from locmds.search.crossover import cross_over
+from locmds.search.crossover import cross_over, other_starts
 from locmds.search.folds import mend_folds
 from locmds.search.groups import mirror_groups
 from locmds.search.loop import search
@@ -33,7 +33,8 @@ def sparse_layout(batch: Batch, problem: Problem) -> tuple[Minimum, Rivals, Arra
     """The best minimum, its rivals, and the trials (trials,) in which it ignores outliers."""
     shortened = without_long_ranges(batch)
     plain = problem if shortened is batch else likelihood(shortened)
-    best, rivals = first_minimum(shortened, plain), Rivals.none(batch.known.shape)
+    restarts = bool(batch.surface) or not other_starts(batch)  # the crossover has its own
+    best, rivals = first_minimum(shortened, plain, restarts), Rivals.none(batch.known.shape)
     dirty = (plain.target != problem.target).any(axis=(1, 2))
 
     def scaled(trials: Array) -> Problem:

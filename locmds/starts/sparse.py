@@ -6,25 +6,23 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.core.batch import Batch
-from locmds.numerics.graphs import detours, groups_of, widen
+from locmds.numerics.graphs import detours, groups_of
 from locmds.numerics.growth import Graph, grow
 from locmds.numerics.procrustes import procrustes
 from locmds.starts.classical import plan_pairs
-from locmds.starts.limbs import limbs
 from locmds.starts.patches import map_patches
 
 _PATCH_SIZES = (64, 90, 30, 44)  # the first is about three hops at the usual degree
 REPULSION = 0.5  # the weight of a missing link in a start, against that of a range
 # Walls and losses can take links away too, so the last attempt of each cycle all but ignores gaps.
 _FAINT_REPULSION = 0.02
-_GROWN_EVERY, _MOST_GROWN = 3, 300  # attempts; and nodes, beyond which growth alone drifts too far
+GROWN = 2  # the attempt that is grown from the anchors, if it can be
+_MOST_GROWN = 300  # nodes, beyond which growth alone drifts too far
 # A range is long if it exceeds a detour by this share of a link and by so many sigmas.
 _LONG, _LONG_IN_SIGMAS = 0.25, 4
 _BY_CHANCE = 0.005  # the share of ranges that noise alone may make long
 _STRAIGHTNESS = 0.9  # a link's usual length over that of a detour
 _LEAST_PATCHES, _CORE_SHARE = 30, 3  # for the votes; and a patch over its core, for the overlaps
-_NECK = 0.25  # of the reach: the width at which a limb may swing
-_SEATED = 0.25  # of the squared misses at a limb's anchors: what moving it must bring them under
 _BENDING_ANCHORS = 8  # the nearest, that a node follows
 
 
@@ -54,6 +52,11 @@ def without_long_ranges(batch: Batch) -> Batch:
     return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
 
 
+def growable(batch: Batch) -> bool:
+    dim = 2 + batch.unknown[:, 2:].any()
+    return bool(batch.is_anchor.sum() > dim and batch.nodes <= _MOST_GROWN)
+
+
 def sparse_map(batch: Batch, attempt: int) -> Array:
     """Positions (trials, n, d). Attempts differ in their method, their luck and what they
     assume."""
@@ -61,13 +64,12 @@ def sparse_map(batch: Batch, attempt: int) -> Array:
     positions = np.nan_to_num(batch.known)
     size = _PATCH_SIZES[attempt % len(_PATCH_SIZES)] * dim // 2
     repulsion = REPULSION if (attempt + 1) % len(_PATCH_SIZES) else _FAINT_REPULSION
-    growable = batch.is_anchor.sum() > dim and batch.nodes <= _MOST_GROWN
     for trial, graph in enumerate(graphs):
         if not len(graph.lengths):
             continue
         rng = np.random.default_rng(attempt)
         known = np.where(batch.is_anchor[:, None], batch.known[trial, :, :dim], np.nan)
-        if (attempt + 1) % _GROWN_EVERY or not growable:
+        if attempt != GROWN or not growable(batch):
             known = _stitched(graph, known, size, repulsion, rng)
         if np.isnan(known).any():
             known = grow(graph, known, batch.is_anchor, repulsion)
@@ -96,30 +98,7 @@ def _stitched(
     shape = (
         grow(graph, shape, np.zeros(n, bool), repulsion) if np.isnan(shape[main]).any() else shape
     )
-    return bent_onto(_seated(graph, shape, known), known)
-
-
-def _seated(graph: Graph, shape: Array, known: Array) -> Array:
-    """The map laid on its anchors. A limb with anchors of its own may swing or flip to meet
-    them."""
-
-    def laid(points: Array, on: Array) -> Array:
-        return procrustes(points, on).apply(points)
-
-    shape, dim = laid(shape, known), shape.shape[1]
-    is_anchor = ~np.isnan(shape + known)[:, 0]
-    if not np.nansum((shape - known) ** 2, axis=1).max() > graph.reach**2:
-        return shape
-    for part in sorted(limbs(graph, shape, _NECK * graph.reach, dim), key=np.sum, reverse=True):
-        if (is_anchor & part).sum() < dim or (is_anchor & ~part).sum() <= dim:
-            continue
-        body = laid(shape, np.where(part[:, None], np.nan, known))
-        neck = widen(graph.links, part, 1) & ~part
-        held = np.where(part[:, None], known, np.where(neck[:, None], body, np.nan))
-        limb = laid(shape, held)
-        if np.nansum((limb - held) ** 2) < _SEATED * np.nansum((body - held) ** 2):
-            shape = np.where(part[:, None], limb, body)
-    return shape
+    return bent_onto(procrustes(shape, known).apply(shape), known)
 
 
 def bent_onto(shape: Array, known: Array) -> Array:

@@ -3,17 +3,16 @@
 Each choice is a vote of many overlaps, so a bad patch is outvoted and errors do not pile up.
 """
 
-from typing import Any
-
 import numpy as np
-from scipy.sparse import bsr_array, csr_array, diags_array
+from scipy.sparse import csc_array
 from scipy.sparse.linalg import splu
 
 from locmds.arrays import Array, kernel
 from locmds.mds.pairs import Pairs
-from locmds.numerics.graphs import groups_of
+from locmds.numerics.graphs import grouped, groups_of
 from locmds.numerics.growth import Graph
 from locmds.numerics.procrustes import nearest_orthogonal
+from locmds.numerics.sums import sum_by
 from locmds.starts.patches import Patches
 
 _PARTNERS = 20  # of a patch: enough to outvote a bad one, and few enough for a sparse system
@@ -21,19 +20,17 @@ _OUTVOTED = 1e-4  # the weight left to a pair whose mirroring lost, which keeps 
 _DISAGREEMENT = (
     0.1  # of the reach: a link whose votes fall this short of its range counts a quarter
 )
+_MOST_DENSE = 160  # unknowns, up to which setting up a sparse matrix takes longer than the solve
 _CENTRAL = 5  # a patch's vote fades with a node's rank from its centre, by half at this one
 
 
 def stitch(graph: Graph, patches: Patches) -> Array:
     """Positions (n, d) in some frame, with NaN for the nodes that the patches do not join."""
     n, (count, size, dim) = len(graph.starts) - 1, patches.points.shape
-    members = csr_array(
-        (np.ones(count * size), patches.nodes.ravel(), np.arange(count + 1) * size), (count, n)
-    )
-    pairs = _overlapping(members @ members.T, dim)
+    pairs = _overlapping(patches.nodes, n, dim)
     products, scatter = np.zeros((len(pairs), dim, dim)), np.zeros(len(pairs))
     _compare(*patches, pairs, np.full(n, -1), products, scatter)
-    strengths = np.linalg.svd(products, compute_uv=False)
+    strengths = _singular_values(products)
     misfit = np.maximum(scatter - 2 * strengths.sum(axis=1), 0)
     misfit += np.median(misfit) / 2 + 1e-9 * scatter + 1e-100 if len(pairs) else 0
     turns = nearest_orthogonal(products, True)
@@ -61,32 +58,37 @@ def stitch(graph: Graph, patches: Patches) -> Array:
     return _join(graph, Patches(patches.nodes, points, patches.trust * joined[:, None]))
 
 
-def _overlapping(shared: Any, dim: int) -> Array:
+def _singular_values(matrices: Array) -> Array:
+    if matrices.shape[1] > 2:
+        return np.asarray(np.linalg.svd(matrices, compute_uv=False))
+    a, b, c, d = matrices.reshape(-1, 4).T
+    turning, mirroring = np.hypot(a + d, b - c), np.hypot(a - d, b + c)
+    return np.column_stack([turning + mirroring, np.abs(turning - mirroring)]) / 2
+
+
+def _overlapping(nodes: Array, n: int, dim: int) -> Array:
     """Each patch with those that share most nodes with it."""
-    shared = shared.tocoo()
-    useful = (shared.data > dim + 1) & (shared.row != shared.col)
-    first, second, overlap = shared.row[useful], shared.col[useful], shared.data[useful]
-    order = np.argsort(first * (overlap.max(initial=0) + 1) - overlap)
-    rank = np.arange(len(order)) - first[order].searchsorted(first[order])
-    chosen = order[rank < _PARTNERS]
-    keys = np.unique(
-        np.sort(np.column_stack([first, second])[chosen]) @ np.array([shared.shape[0], 1])
-    )
-    return np.stack(np.divmod(keys, shared.shape[0]), axis=1)
+    (count, size), (starts, places) = nodes.shape, grouped(nodes.ravel(), n)
+    keys = np.unique(_partners(nodes, starts, places // size, dim + 1))
+    return np.stack(np.divmod(keys[keys >= 0], count), axis=1)
 
 
 def _agree(count: int, pairs: Array, relative: Array, weight: Array, root: int) -> Array:
     """Blocks F (count, k, k) with F[a] = relative F[b] in least squares, where F[root] = I."""
-    k, (a, b) = relative.shape[1], pairs.T
-    starts = a.searchsorted(np.arange(count + 1))
-    upper = bsr_array((weight[:, None, None] * relative, b, starts), shape=(count * k, count * k))
+    k, size = relative.shape[1], count * relative.shape[1]
     degree = np.bincount(pairs.ravel(), weight.repeat(2), count) * (1 + 1e-9) + 1e-100
     degree[root] = 2 * degree[root] + 1
-    matrix = (diags_array(degree.repeat(k)) - upper - upper.T).tocsc()
-    source = np.zeros((count, k, k))
-    source[root] = 1e100 * np.eye(k)  # disagreement makes it fade with distance
-    factor = splu(matrix, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    return np.asarray(factor.solve(source.reshape(-1, k)).reshape(count, k, k))
+    a, b = (k * pairs.T[:, :, None] + np.indices((k, k)).reshape(2, 1, -1)).reshape(2, -1)
+    ties, diagonal = -(weight[:, None, None] * relative).ravel(), np.arange(size)
+    cells = np.concatenate([a, b, diagonal]), np.concatenate([b, a, diagonal])
+    values, source = np.concatenate([ties, ties, degree.repeat(k)]), np.zeros((size, k))
+    source[k * root : k * root + k] = 1e100 * np.eye(k)  # disagreement makes it fade with distance
+    if size <= _MOST_DENSE:
+        matrix = np.zeros((size, size))
+        matrix[cells] = values
+        return np.linalg.solve(matrix, source).reshape(count, k, k)
+    factor = splu(csc_array((values, cells)), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    return np.asarray(factor.solve(source).reshape(count, k, k))
 
 
 def _join(graph: Graph, patches: Patches) -> Array:
@@ -99,14 +101,37 @@ def _join(graph: Graph, patches: Patches) -> Array:
     length = np.linalg.norm(mean, axis=1) + 1e-300
     # Where the patches disagree, their mean comes out short.
     weight = 1 / (1 + ((length - graph.lengths[used]) / (_DISAGREEMENT * graph.reach)) ** 2) ** 2
-    pull = np.zeros((n, dim))
-    for end, sign in enumerate((-1, 1)):
-        np.add.at(
-            pull, links[:, end], sign * mean * (weight * graph.lengths[used] / length)[:, None]
-        )
+    pulls = mean.T * (weight * graph.lengths[used] / length)
+    pull = (sum_by(links[:, 1], pulls, n) - sum_by(links[:, 0], pulls, n)).T
     solve = Pairs(n, links, length[None], weight[None]).laplacian_solver(np.ones(n, bool))
     covered = np.bincount(links.ravel(), minlength=n) > 0
     return np.where(covered[:, None], solve(np.zeros(1, int), pull[None])[0], np.nan)
+
+
+@kernel
+def _partners(nodes: Array, starts: Array, holders: Array, too_few: int) -> Array:
+    """Keys (patches, partners) of pairs, or -1. `holders` lists the patches that hold each node."""
+    count = len(nodes)
+    keys = np.full((count, _PARTNERS), -1)
+    shared, met = np.zeros(count, np.int64), np.empty(count, np.int64)
+    for patch in range(count):
+        found = 0
+        for node in nodes[patch]:
+            for k in range(starts[node], starts[node + 1]):
+                other = holders[k]
+                if shared[other] == 0:
+                    met[found], found = other, found + 1
+                shared[other] += 1
+        shared[patch] = 0
+        for rank in range(_PARTNERS):
+            best = patch
+            for k in range(found):
+                best = met[k] if shared[met[k]] > shared[best] else best
+            if shared[best] > too_few:
+                keys[patch, rank], shared[best] = min(patch, best) * count + max(patch, best), 0
+        for k in range(found):
+            shared[met[k]] = 0
+    return keys
 
 
 @kernel

@@ -73,6 +73,23 @@ def test_a_fold_is_undone(case):
     assert is_unfolded(*in_plane(*case))
 
 
+@pytest.mark.parametrize(
+    "trials",
+    [pytest.param([7, 12], id="pressed flat"), pytest.param([3, 6, 9], id="further starts")],
+)
+def test_a_poor_map_of_a_low_room_is_replaced(trials):
+    scenario = {
+        "seed": 1,
+        "trials": 13,
+        "region": {"box": [10, 10, 3]},
+        "anchors": {"count": 4, "layout": "corners"},
+        "sources": {"count": 16},
+        "links": {"radius": 7},
+        "measurements": {"range": {"sigma": 0.1}},
+    }
+    assert np.asarray(locmds.run(scenario, workers=1).trials["rmse"])[trials].max() < 0.5
+
+
 def test_folds_are_rare():
     cases = [(shape, 200, seed % 2, seed) for shape in HOLES for seed in range(100, 102)]
     assert sum(is_unfolded(*in_plane(*case)) for case in cases) >= len(cases) - 1
