@@ -67,10 +67,10 @@ class SparseFactor:
         return cls(starts, indices), shaped
 
     def update(self, values: Array) -> Self:
-        order, *lists, _ = self._pattern
+        pattern = self._pattern
         if not len(self._pivots):
-            self._lower, self._pivots = np.empty(len(self._pattern.rows)), np.empty(len(order))
-        _factorise(*lists, np.ascontiguousarray(values[:, 0]), self._lower, self._pivots)
+            self._lower, self._pivots = np.empty(len(pattern.rows)), np.empty(len(pattern.order))
+        _factorise(*pattern[1:-1], np.ascontiguousarray(values[:, 0]), self._lower, self._pivots)
         return self
 
     def definite(self) -> Array:
@@ -134,8 +134,8 @@ def _factorise(
     """Each column is the matrix's, less a multiple of each earlier one that reaches its row."""
     column, reached, one = np.zeros(len(pivots)), starts.astype(np.uintp), np.uintp(1)
     for j in range(len(pivots)):
-        for e in range(entry_starts[j], entry_starts[j + 1]):
-            column[entry_row[entries[e]]] = values[entries[e]]
+        for at in range(entry_starts[j], entry_starts[j + 1]):
+            column[entry_row[entries[at]]] = values[entries[at]]
         e, last = np.uintp(row_starts[j]), np.uintp(row_starts[j + 1])
         while e < last:
             k = np.uintp(columns[e])

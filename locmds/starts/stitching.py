@@ -26,7 +26,7 @@ _CENTRAL = 5  # a patch's vote fades with a node's rank from its centre, by half
 
 def stitch(graph: Graph, patches: Patches) -> Array:
     """Positions (n, d) in some frame, with NaN for the nodes that the patches do not join."""
-    n, (count, size, dim) = len(graph.starts) - 1, patches.points.shape
+    n, (count, _, dim) = len(graph.starts) - 1, patches.points.shape
     pairs = _overlapping(patches.nodes, n, dim)
     products, scatter = np.zeros((len(pairs), dim, dim)), np.zeros(len(pairs))
     _compare(*patches, pairs, np.full(n, -1), products, scatter)
@@ -63,7 +63,7 @@ def _singular_values(matrices: Array) -> Array:
         return np.asarray(np.linalg.svd(matrices, compute_uv=False))
     a, b, c, d = matrices.reshape(-1, 4).T
     turning, mirroring = np.hypot(a + d, b - c), np.hypot(a - d, b + c)
-    return np.column_stack([turning + mirroring, np.abs(turning - mirroring)]) / 2
+    return np.asarray(np.column_stack([turning + mirroring, np.abs(turning - mirroring)]) / 2)
 
 
 def _overlapping(nodes: Array, n: int, dim: int) -> Array:
