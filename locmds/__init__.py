@@ -1,4 +1,4 @@
-"""Positions of a sensor network's nodes from noisy ranges and angles of arrival."""
+"""Positions of a sensor network's nodes from noisy ranges, angles and signal strengths."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

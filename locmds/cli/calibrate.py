@@ -8,15 +8,17 @@ from typing import Any
 import click
 
 from locmds.cli.common import (
+    FRAME,
     INPUT,
     LOG_FORMATS,
     OUTPUT,
     POSITIVE,
-    RANGE_UNITS,
+    RANGE_UNIT,
+    RSS_EXPONENT,
+    RSS_P0,
     SPEED,
-    Finite,
+    STATIC,
     announce_compiling,
-    id_list,
     keep_apart,
     say,
 )
@@ -27,17 +29,13 @@ from locmds.cli.common import (
 @click.option("--nodes", type=INPUT, help="The known positions. Other nodes are surveyed too.")
 @click.option("--out", type=OUTPUT, help="File for the calibration.  [default: standard output]")
 @click.option("--format", "log_format", type=LOG_FORMATS, help="The measurements are a device log.")
-@click.option("--range-sigma", type=POSITIVE, help="Metres.")
-@click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]")
-@click.option("--rss-exponent", type=POSITIVE, help="Of the path loss.  [default: fitted]")
-@click.option(
-    "--static", callback=id_list, help="ID,ID,...: unknown nodes that stay put over all epochs."
-)
-@click.option("--range-unit", type=RANGE_UNITS)
+@click.option("--range-sigma", type=POSITIVE, help="Metres.  [default: fitted]")
+@RSS_P0
+@RSS_EXPONENT
+@STATIC
+@RANGE_UNIT
 @SPEED
-@click.option(
-    "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
-)
+@FRAME
 def calibrate(measurements: Path, nodes: Path | None, out: Path | None, **options: Any) -> None:
     """Find each device's range offset and gain, and how direction finders are mounted."""
     from locmds.io.calibrations import CORRECTIONS

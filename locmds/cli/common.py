@@ -28,14 +28,36 @@ class Finite(click.FloatRange):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
 
+    def _describe_range(self) -> str:
+        """Without a limit, click's help would say x<=None."""
+        return "" if self.min is None and self.max is None else super()._describe_range()
+
 
 POSITIVE = Finite(min=0, min_open=True)
-RANGE_UNITS = click.Choice(["m", "cm", "mm", "km", "ft", "s", "ms", "us", "ns"])
-SPEED = click.option("--speed", help="Turns times into lengths: light, sound or metres a second.")
 
 
 def id_list(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
     return [name.strip() for name in text.split(",")] if text else None
+
+
+# Options that several commands take.
+RANGE_UNIT = click.option(
+    "--range-unit",
+    type=click.Choice(["m", "cm", "mm", "km", "ft", "s", "ms", "us", "ns"]),
+    help="Of ranges whose header names none.  [default: m]",
+)
+SPEED = click.option("--speed", help="Turns times into lengths: light, sound or metres a second.")
+RSS_P0 = click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]")
+RSS_EXPONENT = click.option(
+    "--rss-exponent", type=POSITIVE, help="Of the path loss.  [default: fitted]"
+)
+CALIBRATION = click.option("--calibration", type=INPUT, help="A file from `locmds calibrate`.")
+STATIC = click.option(
+    "--static", callback=id_list, help="ID,ID,...: unknown nodes that never move."
+)
+FRAME = click.option(
+    "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
+)
 
 
 def say(message: str) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from locmds.cli.common import (
+    CALIBRATION,
     FOLDER,
     INPUT,
     LOG_FORMATS,
@@ -34,11 +35,17 @@ _FORMATS = click.Choice([*LOG_FORMATS.choices, "csv", "jsonl"])
 
 def _locator_options(command: Any) -> Any:
     for option in (
-        click.option("--calibration", type=INPUT, help="A file from `locmds calibrate`."),
+        CALIBRATION,
         click.option("--height", type=Finite(), help="The tag's known z."),
         click.option("--z-min", type=Finite(), help="The tag is no lower."),
         click.option("--z-max", type=Finite(), help="The tag is no higher."),
-        click.option("--max-steps", type=click.IntRange(1, 1000), default=25, show_default=True),
+        click.option(
+            "--max-steps",
+            type=click.IntRange(1, 1000),
+            default=25,
+            show_default=True,
+            help="Of each descent of a fix.",
+        ),
     ):
         command = option(command)
     return command

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from locmds.cli.common import POSITIVE, Finite, id_list, say
+from locmds.cli.common import FRAME, POSITIVE, Finite, say
 from locmds.cli.options import network_options
 from locmds.errors import InputError
 
@@ -39,9 +39,7 @@ def _solver_spec(text: str, loss: str | None) -> Any:
     help="Of ml and gmds.  [default: auto]",
 )
 @click.option("--link-radius", type=POSITIVE, help="Nodes nearer than this always have a link.")
-@click.option(
-    "--frame", callback=id_list, help="Without anchors: the ids at the origin, on +x and at +y."
-)
+@FRAME
 @click.option("--surface", help="A mesh or terrain file, wgs84, sphere:RADIUS or cylinder:RADIUS.")
 @click.option("--cell-size", type=POSITIVE, help="Of a surface that is a plain .npy array.")
 @click.option("--height-sigma", type=Finite(min=0), help="The error of the surface's heights.")

@@ -69,6 +69,6 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__)
 def main() -> None:
-    """Positions of a sensor network's nodes from noisy ranges and angles of arrival."""
+    """Positions of a sensor network's nodes from noisy ranges, angles and signal strengths."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a table is UTF-8 wherever it is written
         sys.stdout.reconfigure(encoding="utf-8")

@@ -6,12 +6,15 @@ from typing import Any
 import click
 
 from locmds.cli.common import (
+    CALIBRATION,
     INPUT,
     LOG_FORMATS,
     OUTPUT,
-    POSITIVE,
-    RANGE_UNITS,
+    RANGE_UNIT,
+    RSS_EXPONENT,
+    RSS_P0,
     SPEED,
+    STATIC,
     Finite,
     id_list,
 )
@@ -42,16 +45,20 @@ _OPTIONS = [
         "--tdoa-sigma", type=Finite(min=0), help="Of one arrival.  [default: the range sigma]"
     ),
     click.option("--anchor-sigma", type=Finite(min=0), help="Of each coordinate of an anchor."),
-    click.option("--rss-p0", type=Finite(), help="dBm at 1 m.  [default: fitted]"),
-    click.option("--rss-exponent", type=POSITIVE, help="Of the path loss.  [default: fitted]"),
-    click.option("--range-unit", type=RANGE_UNITS),
+    RSS_P0,
+    RSS_EXPONENT,
+    RANGE_UNIT,
     SPEED,
     click.option(
         "--time-unit",
         type=click.Choice(["s", "ms", "us", "ns", "min", "h", "d"]),
         help="Of the column time.",
     ),
-    click.option("--angle-unit", type=click.Choice(["deg", "rad", "gon", "dms"])),
+    click.option(
+        "--angle-unit",
+        type=click.Choice(["deg", "rad", "gon", "dms"]),
+        help="Of angles whose header names none.  [default: deg]",
+    ),
     click.option(
         "--angles",
         type=click.Choice(["math", "compass"]),
@@ -66,9 +73,9 @@ _OPTIONS = [
         callback=id_list,
         help="ID,ID,...: only these nodes are known; the rest are truth.",
     ),
-    click.option("--static", callback=id_list, help="ID,ID,...: unknown nodes that never move."),
+    STATIC,
     click.option("--format", "log_format", type=LOG_FORMATS, help="The file is a device log."),
-    click.option("--calibration", type=INPUT, help="A file from `locmds calibrate`."),
+    CALIBRATION,
     click.option("--wide", is_flag=True, help="A column per anchor, and an epoch per row."),
     click.option("--no-signal", type=float, multiple=True, help="A value that means no reading."),
     click.option("--z-min", type=Finite(), help="No node is lower."),

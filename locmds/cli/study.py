@@ -15,7 +15,11 @@ from locmds.errors import InputError
 @click.command()
 @click.argument("scenario", type=INPUT)
 @click.option("--out", type=FOLDER, help="Folder for tables and figures.  [default: results/NAME]")
-@click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 1024),
+    help="Processes.  [default: all cores, for a long study]",
+)
 @click.option("--cluster", help="The address of a Dask scheduler.")
 @click.option("--overwrite", is_flag=True, help="Replace another scenario's results.")
 @click.option("--per-node", is_flag=True, help="Write each source's error in each trial.")

@@ -121,6 +121,10 @@ class Batch:
         own = self.same_link(kind, "local_azimuth") >= 0
         return np.asarray(self.tilt[:, readers] * own[:, None])
 
+    def link_ends(self, trial: int) -> Array:
+        """(m, 2): the first and last node of each reading that the trial has."""
+        return np.vstack([r.links[r.present[trial]][:, [0, -1]] for r in self.readings.values()])
+
     def same_link(self, kind: str, other: str) -> Array:
         """For each reading of a kind, one of the other kind along the same link, or -1."""
         wanted, keys = (self.readings[name].links @ [self.nodes, 1] for name in (kind, other))

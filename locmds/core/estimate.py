@@ -24,6 +24,9 @@ class Status(StrEnum):
         return list(Status).index(self)
 
 
+STATUS_OF_CODE = np.array(list(Status), dtype=object)
+
+
 class AnchorFault(NamedTuple):
     """What the readings say is wrong with an anchor, or with a pair."""
 

@@ -95,7 +95,7 @@ class Network:
         given = dict(anchors) if isinstance(anchors, Mapping) else {}
         if anchors is not None and not isinstance(anchors, Mapping):
             given = dict(enumerate(anchors))
-        refs, tails = _id_list(ref), _id_list(ref_from)
+        refs, tails = _unmasked_ids(ref), _unmasked_ids(ref_from)
         named = [node for node in dict.fromkeys(refs + tails) if node is not None and node == node]
         self.ids, self.links = _number_nodes(list(given), links, named)
         place = {node: k for k, node in enumerate(self.ids)}
@@ -340,7 +340,7 @@ def _as_surface(given: Any) -> Surface | None:
     return surface
 
 
-def _id_list(ids: Iterable[Any] | None) -> list[Any]:
+def _unmasked_ids(ids: Iterable[Any] | None) -> list[Any]:
     """With None for what a masked array hides."""
     return [] if ids is None else list(ids.tolist() if isinstance(ids, np.ndarray) else ids)
 

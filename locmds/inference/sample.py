@@ -14,7 +14,7 @@ _HOPS = 3  # from an anchor: where sources relay, these reach the anchors around
 def surroundings(batch: Batch, centres: Array, each: int) -> Array:
     """The centres, up to so many nodes around `each` of them, and the anchors that those sources
     hear. In ascending order."""
-    links = np.vstack([r.links[r.present[0]][:, [0, -1]] for r in batch.readings.values()])
+    links = batch.link_ends(0)
     near, far = np.vstack([links, links[:, ::-1]]).T
     chosen = np.zeros(batch.nodes, bool)
     for centre in centres:

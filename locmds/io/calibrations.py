@@ -34,7 +34,7 @@ class Corrections:
         if self.path is None or set(self.ids) & set(devices):
             return
         cause = "Is it of another site?"
-        if set(map(_plain, self.ids)) & set(map(_plain, devices)):
+        if set(map(_bare_id, self.ids)) & set(map(_bare_id, devices)):
             cause = "They differ in case or in leading zeros, which a spreadsheet may have dropped."
         raise InputError(
             f"{self.path}: none of its ids ({listed(self.ids)}) is one of the devices "
@@ -66,7 +66,7 @@ class Corrections:
             network.path_loss = self.path_loss
 
 
-def _plain(name: str) -> str:
+def _bare_id(name: str) -> str:
     return name.lower().removeprefix("0x").lstrip("0")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.models.odds import AS_GOOD
-from locmds.noise.shared import Shared
+from locmds.noise.shared import FLAT_PRIOR, Shared
 from locmds.problem.gauge import Freedom
 from locmds.problem.problem import Problem
 from locmds.problem.spread import spare_rows
@@ -21,7 +21,6 @@ OWN_PARTS = {"range": "device offsets", "rss": "gains"}  # their names among the
 # Widths in sigmas, all equally likely. Whoever calibrates expects offsets, so none is zero.
 _COMMON_WIDTHS = (0.3, 3.0, 100.0)
 _OWN_WIDTHS = (0.1, 0.3, 1.0, 3.0, 10.0, 300.0)
-_FLAT = 1e4  # as good as no prior
 # With fewer spare readings, a fitted sigma is so vague that real offsets would be shrunk too.
 _FEW_SPARE = 6
 
@@ -67,9 +66,9 @@ def _widths(shared: Shared, shrunk: bool) -> Array:
     own = [shared.names == name for name in OWN_PARTS.values() if name in shared.names]
     common = shared.names == "offset"
     if not shrunk:
-        return np.asarray(_FLAT * np.any([shared.path_loss, common, *own], axis=0)[None])
+        return np.asarray(FLAT_PRIOR * np.any([shared.path_loss, common, *own], axis=0)[None])
     choices = [
-        np.outer([_FLAT], shared.path_loss),
+        np.outer([FLAT_PRIOR], shared.path_loss),
         *(np.outer(_OWN_WIDTHS, parts) for parts in own),
     ]
     if common.any():

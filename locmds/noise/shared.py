@@ -23,7 +23,7 @@ from locmds.problem.layout import Layout
 # are often off by a few sigmas. The wider ones lie below `AS_GOOD`, so they count only on evidence.
 _COMMON_WIDTHS = {3.0: 0.2, 30.0: 2e-3, 3000.0: 2e-4}
 _DEVICE_WIDTHS = {0.3: 0.1, 1.0: 0.1, 3.0: 0.03, 30.0: 2e-3}
-_FLAT = 1e4  # sigmas: as good as no prior
+FLAT_PRIOR = 1e4  # sigmas: as good as no prior
 _EXPONENT_WIDTH = 0.28  # of the usual one: 2.5 +- 0.7 spans free space and offices
 _LARGEST_SCALE, _LARGEST_OFFSET = 0.25, 0.75  # of a typical link; more is a mistake, not an error
 # Of each wall about their mean, which is this many times as wide. There are always some.
@@ -249,7 +249,7 @@ def _listed_hypotheses(*listed: str) -> tuple[Array, Array]:
         for count in (1, 2)
         for on in itertools.combinations(optional, count)
     ]
-    choices = [[(_FLAT * named(names, *_PATH_LOSS), 1.0)], common]
+    choices = [[(FLAT_PRIOR * named(names, *_PATH_LOSS), 1.0)], common]
     if (devices := named(names, *_DEVICES)).any():
         choices.append(
             [(width * devices, odds) for width, odds in ({0: 1} | _DEVICE_WIDTHS).items()]

@@ -128,9 +128,13 @@ def _sole_receiver(batch: Batch) -> Array:
     return np.flatnonzero(in_all & ~batch.is_anchor & (batch.path_loss.p0 is None))[:1]
 
 
+def count_edge_angles(batch: Batch) -> int:
+    return sum(len(r.links) for kind, r in batch.readings.items() if kind in BETWEEN_EDGES)
+
+
 def likelihood(batch: Batch) -> Problem:
     """The problem whose cost is -2 ln likelihood, for Gaussian lengths and von Mises angles."""
-    angles = sum(len(r.links) for kind, r in batch.readings.items() if kind in BETWEEN_EDGES)
+    angles = count_edge_angles(batch)
     if angles > _FEW_ANGLES:
         check_memory(_BYTES_AN_ANGLE * angles, f"fitting {angles:,} angles between edges")
     terms, free_offsets = _terms(batch)

@@ -10,11 +10,10 @@ from locmds.arrays import Array, kernel
 from locmds.core.batch import Batch, Readings
 from locmds.core.edge_pairs import edge_pairs
 from locmds.models.geometry import AZIMUTH, NEAR
-from locmds.models.kinds import BETWEEN_EDGES
 from locmds.models.noise import depends_on_distance
 from locmds.problem.assembly import Tile
 from locmds.problem.border import Border
-from locmds.problem.build import likelihood, noise_laws, state_of
+from locmds.problem.build import count_edge_angles, likelihood, noise_laws, state_of
 from locmds.problem.problem import Problem
 
 _COINCIDENT = 1e-9  # metres: keeps the information of a law that grows with distance finite
@@ -22,8 +21,7 @@ _COINCIDENT = 1e-9  # metres: keeps the information of a law that grows with dis
 
 def fisher_problem(batch: Batch, positions: Array, heading: Array) -> tuple[Problem, Array]:
     """With its state at these positions and headings. It serves for inverses, and not for a fit."""
-    angles = sum(len(r.links) for kind, r in batch.readings.items() if kind in BETWEEN_EDGES)
-    if angles > batch.nodes**2:  # then one dense matrix is less work than their rows
+    if count_edge_angles(batch) > batch.nodes**2:  # one dense matrix is less work than their rows
         return _with_angles_summed(batch, positions, heading)
     problem = likelihood(batch)
     state = state_of(problem, batch, positions, heading)

@@ -12,12 +12,11 @@ from locmds.problem.assembly import SLOPES, TARGET, VALUE
 from locmds.problem.border import Border
 from locmds.problem.layout import Layout, Term
 from locmds.problem.problem import Factored, Problem
-from locmds.surfaces.base import Geodesics, Surface, normalised
+from locmds.surfaces.base import UNREACHABLE, Geodesics, Surface, normalised
 
 _REMEMBERED = 4  # shapes of problem whose last geodesics are kept
 _FRESH = 0.5  # of the noise: how far the ends of a geodesic may move before it is found again
 _WILD_FACTOR, _WILD_LINKS = 2, 3  # a chord this far past its reading is not worth a search
-_UNREACHABLE = 1e6  # typical links: stands for the length between separate pieces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +110,7 @@ class SurfaceProblem(Problem):
         if (stale := stale & ~wild).any():
             length, *gradients = self.surface.geodesics(ends[stale, :3], ends[stale, 3:])
             known[stale] = np.column_stack(
-                [ends[stale], *gradients, np.minimum(length, _UNREACHABLE * size[stale])]
+                [ends[stale], *gradients, np.minimum(length, UNREACHABLE * size[stale])]
             )
             self.memory[along.shape][along] = known
         way = normalised(chords[wild])

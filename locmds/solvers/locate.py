@@ -8,7 +8,7 @@ import numpy as np
 from locmds.arrays import Array
 from locmds.core.batch import Batch
 from locmds.core.convert import Conversion, to_batch
-from locmds.core.estimate import Estimate, Estimates, Status
+from locmds.core.estimate import STATUS_OF_CODE, Estimate, Estimates
 from locmds.core.network import Network
 from locmds.errors import InputError
 from locmds.inference.devices import device_table
@@ -25,8 +25,6 @@ from locmds.solvers.base import Solver
 from locmds.solvers.geographic import on_the_earth
 from locmds.solvers.ml import MaximumLikelihood
 from locmds.solvers.registry import make_solver
-
-_STATUSES = np.array(list(Status), dtype=object)
 
 
 def locate(network: Network, solver: Any = "ml") -> Estimate:
@@ -57,7 +55,7 @@ def as_estimate(batch: Batch, found: Estimates) -> Estimate:
         ids=list(batch.ids),
         positions=found.positions[0],
         covariance=found.covariance[0],
-        status=_STATUSES[found.status[0]],
+        status=STATUS_OF_CODE[found.status[0]],
         other=found.other[0],
         headings=found.heading[0],
         heading_sd=np.sqrt(found.heading_variance[0]),

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from locmds.arrays import Array
 from locmds.core.convert import Conversion, to_batch
-from locmds.core.estimate import Estimate, Status
+from locmds.core.estimate import STATUS_OF_CODE, Estimate
 from locmds.core.network import Network
 from locmds.core.times import as_seconds
 from locmds.errors import InputError
@@ -23,8 +23,6 @@ from locmds.tracking.posterior import Posterior
 from locmds.tracking.run import Run
 from locmds.tracking.tables import device_table, fitted_noise, residuals_of, static_headings
 from locmds.tracking.verdicts import judge
-
-_STATUSES = np.array(list(Status), dtype=object)
 
 
 def track(network: Network, at: ArrayLike | None = None, causal: bool = False) -> Estimate:
@@ -110,7 +108,7 @@ def _paths(
         ].tolist(),
         positions=positions,
         covariance=found.covariance,
-        status=_STATUSES[found.status],
+        status=STATUS_OF_CODE[found.status],
         other=other,
         headings=np.append(heading, network.headings[run.tags[tag]]),
         heading_sd=np.append(heading_sd, np.full(len(tag), np.nan)),

@@ -146,9 +146,7 @@ def _view(point: Point, trial: int, label: str) -> NetworkView:
         fit = procrustes(positions, scene.positions[0])
         positions, other = fit.apply(positions), fit.apply(other)
         covariance = fit.rotation.T @ covariance @ fit.rotation
-    links = np.unique(
-        np.vstack([r.links[r.present[0]][:, [0, -1]] for r in batch.readings.values()]), axis=0
-    )
+    links = np.unique(batch.link_ends(0), axis=0)
     barriers = [] if point.surface else Site(point.scenario.region).walls.lines
     return NetworkView(
         batch.ids,

@@ -7,6 +7,8 @@ import numpy as np
 
 from locmds.arrays import Array
 
+UNREACHABLE = 1e6  # typical links: stands for the length between separate pieces
+
 
 class Geodesics(NamedTuple):
     """Shortest paths along a surface, and their lengths' gradients at either end."""
