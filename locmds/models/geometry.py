@@ -75,7 +75,7 @@ class Model(NamedTuple):
         if self == RANGE:
             return lengths(nodes, np.ascontiguousarray(positions))
         if self == LOG_RANGE:
-            return np.asarray(np.log(RANGE.predict(nodes, positions)))
+            return np.asarray(np.log(RANGE.predict(nodes, positions) + _APART))
         if self == AZIMUTH:
             x, y = (
                 axis.take(nodes[:, 1], axis=1) - axis.take(nodes[:, 0], axis=1)

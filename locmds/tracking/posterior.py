@@ -75,8 +75,8 @@ class Posterior:
 
 def _root(covariance: Array) -> Array:
     """R with R R' equal to it. Its entries may differ vastly in size."""
-    scale = np.sqrt(covariance.diagonal().clip(1e-300))
-    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    scale = np.sqrt(np.abs(covariance.diagonal()) + 1e-300)
+    values, vectors = np.linalg.eigh(np.nan_to_num(covariance / scale / scale[:, None]).clip(-1, 1))
     return np.asarray(scale[:, None] * vectors * np.sqrt(values.clip(0)))
 
 

@@ -139,7 +139,7 @@ def _judged(
 
 
 def _contradicted(tracks: Tracks) -> tuple[Array, Array]:
-    """The intervals (k,) around which most readings are set aside. A beacon (s,) that is heard there
+    """The intervals (k,) around which most readings are set aside. A beacon (s,) heard there
     may be in the wrong place, and then so is every interval that hears it."""
     unknowns, run = tracks.fit.unknowns, tracks.fit.run
     present = tracks.health.weight > 0
