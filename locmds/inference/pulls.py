@@ -38,7 +38,9 @@ def _add_pulls(
         for row in range(len(labels)):
             for end in range(labels.shape[1]):
                 node = labels[row, end]
-                for a in range(dim if node >= 0 else 0):
+                if node < 0:
+                    continue
+                for a in range(dim):
                     lever = weight[trial, row] * slopes[trial, row, end * dim + a]
                     pull[trial, node, a] += lever * misses[trial, row]
                     for b in range(dim):

@@ -136,6 +136,8 @@ def _quadratic_forms(slots: Array, slopes: Array, matrix: Array) -> Array:
             for b in range(a + 1):
                 pair += 1
                 slot, times = slots[row, pair], 1.0 + (a != b)
-                for t in range(lanes if slot >= 0 else 0):
+                if slot < 0:
+                    continue
+                for t in range(lanes):
                     forms[row, t] += times * slopes[row, a, t] * slopes[row, b, t] * matrix[slot, t]
     return forms

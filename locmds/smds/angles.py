@@ -132,9 +132,10 @@ def _finish(directions: Array, angles: Array) -> bool:
     gaps = 0
     for m in range(len(angles)):
         row = angles[m]
-        for n in range(len(row) if directions[m] == directions[m] else 0):
-            if directions[n] == directions[n]:
-                row[n] = directions[m] - directions[n]
+        if directions[m] == directions[m]:
+            for n in range(len(row)):
+                if directions[n] == directions[n]:
+                    row[n] = directions[m] - directions[n]
         row[m] = 0
         for n in range(len(row)):
             gaps += row[n] != row[n]

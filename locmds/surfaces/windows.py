@@ -58,9 +58,10 @@ def propagate(
         if faces[k] == start_face:
             first[k] = last[k] = _in_frame(weights[k], 3 * start_face, lengths, apexes) - origin
             best[k] = _size(last[k])
-    for corner in range(3 if count == 1 else 0):
-        for axis in range(3):
-            goal[axis] += weights[0, corner] * vertices[corners[3 * faces[0] + corner], axis]
+    if count == 1:
+        for corner in range(3):
+            for axis in range(3):
+                goal[axis] += weights[0, corner] * vertices[corners[3 * faces[0] + corner], axis]
 
     # A window: half-edge, its two ends, source, the source's own distance, and the way back to the
     # path's first direction: that direction itself after a bend, else a turn and a handedness.
@@ -161,13 +162,16 @@ def propagate(
                     reached[other], served[other] = spent + _size(ray), False
                     heading[other] = turn if spent else turn * complex(ray.real, hand * ray.imag)
                     left = 0.0
-                    for axis in range(3 if count == 1 else 0):
-                        left += (goal[axis] - vertices[other, axis]) ** 2
+                    if count == 1:
+                        for axis in range(3):
+                            left += (goal[axis] - vertices[other, axis]) ** 2
                     if bends[other]:
                         heapq.heappush(queue, (reached[other] + np.sqrt(left), -1 - other))
 
+            if bent:
+                continue
             # The window goes on over the two far edges: from the apex to a, and from b to the apex.
-            for side in range(0 if bent else 2):
+            for side in range(2):
                 onward, tail, head = (after, length + 0j, apex) if side else (before, apex, 0j)
                 near, far = (high, max(low, split)) if side else (min(high, split), low)
                 if near <= far:
