@@ -197,6 +197,11 @@ class Batch:
         walls = self.walls and self.walls.moved(-shift[0, 0])
         return replace(self, known=self.known - shift, bounds=bounds, walls=walls), shift
 
+    def with_values(self, kind: str, value: Array) -> "Batch":
+        """With other values (trials, m) for the readings of one kind."""
+        changed = replace(self.readings[kind], value=value)
+        return replace(self, readings=self.readings | {kind: changed})
+
     def take(self, trials: Array | slice) -> "Batch":
         """The chosen trials."""
         readings = {kind: replace(r, value=r.value[trials]) for kind, r in self.readings.items()}

@@ -16,6 +16,7 @@ from locmds.device.layout import (
     KINDS,
     MEAN_LINK,
     MOST_STEPS,
+    NEAR,
     NONLINEARITY,
     OFFSET,
     PULL,
@@ -39,7 +40,6 @@ from locmds.device.matrices import add_ridge, hold, solve, trace
 from locmds.models.geometry import azimuth, distance, elevation
 
 NO_AXIS = -1
-_NEAR = 1e-3  # metres from an anchor, within which an angle's gradient levels off
 _TINY_LENGTH = 1e-9  # metres: keeps 0 / 0 away from a tag that sits on an anchor
 _STOP = 1e-4  # of chi-square: a step that would gain less is under a hundredth of an sd
 # A rise of chi-square below this share of it, plus _STOP, may be float32's rounding.
@@ -77,10 +77,10 @@ def _angle_residual(
     kind: int, reading: float, dx: float, dy: float, dz: float
 ) -> tuple[float, float, float, float, float]:
     if kind == AZIMUTH:
-        cos, sin, gx, gy = azimuth(dx, dy, _NEAR)
+        cos, sin, gx, gy = azimuth(dx, dy, NEAR)
         gz = 0.0
     else:
-        cos, sin, gx, gy, gz = elevation(dx, dy, dz, _NEAR)
+        cos, sin, gx, gy, gz = elevation(dx, dy, dz, NEAR)
     east, north = np.cos(reading), np.sin(reading)
     chord = (east - cos) * (east - cos) + (north - sin) * (north - sin)
     return chord, north * cos - east * sin, gx, gy, gz

@@ -25,6 +25,7 @@ from locmds.device.layout import (
     INCONSISTENT,
     INFORMATION,
     KINDS,
+    LARGEST_READING,
     MATRIX_SIZE,
     MEAN_LINK,
     MOST_EXPLANATIONS,
@@ -53,7 +54,6 @@ from locmds.device.matrices import add_outer, clear, solve
 from locmds.device.outliers import any_suspect, put_back, set_aside, try_sets
 from locmds.models.odds import AS_GOOD
 
-_LARGEST_READING = 1e7  # metres: anything more is a fault of the driver, and would overflow float32
 _LIMIT_BASE, _LIMIT_SLOPE = 7.0, 4.5  # fitted to chi-square's quantile: see _fits
 _FEW_SPARE = 3  # with no more spare readings, the wrong outliers can fit by chance
 _CONVERGED = 0.1  # of chi-square still to be gained: the minimum is within a third of an sd
@@ -157,7 +157,7 @@ def fix(site: Site, work: Array) -> int:
     """Put the result in `work`, and turn the readings that are set aside into NaN."""
     heard = 0
     for index in range(int(site[COUNT] * site[KINDS])):
-        if abs(work[READINGS + index]) < _LARGEST_READING:
+        if abs(work[READINGS + index]) < LARGEST_READING:
             heard += 1
         else:
             work[READINGS + index] = np.nan

@@ -55,3 +55,5 @@ READINGS = TRIAL_READINGS + MOST_OUTLIERS
 
 # Stands for infinity, and leaves float32 room to add to it.
 HUGE = 1e30
+LARGEST_READING = 1e7  # metres: anything more is a fault of the driver, and would overflow float32
+NEAR = 1e-3  # metres from an anchor, within which an angle's gradient levels off

@@ -81,10 +81,11 @@ def spanning_trees(links: Array, usable: Array, is_root: Array) -> Array:
         while seed < len(links):
             grew = False
             for link in range(len(links)):
-                for end in range(2 if usable[trial, link] else 0):
-                    if hops[links[link, end]] == level and hops[links[link, 1 - end]] < 0:
-                        hops[links[link, 1 - end]] = level + 1
-                        kept[trial, link] = grew = True
+                if usable[trial, link]:
+                    for end in range(2):
+                        if hops[links[link, end]] == level and hops[links[link, 1 - end]] < 0:
+                            hops[links[link, 1 - end]] = level + 1
+                            kept[trial, link] = grew = True
             level += 1
             while not grew and seed < len(links):
                 if usable[trial, seed] and hops[links[seed, 0]] < 0:

@@ -10,7 +10,7 @@ import numpy as np
 
 from locmds.arrays import Array
 from locmds.search.loop import BETTER, Proposal, Search
-from locmds.search.mirrors import SIGHTED
+from locmds.search.mirrors import has_unsighted_source
 from locmds.search.nodes import DISTINCT
 
 # The standard deviation of the heights, over a typical link, below which a network is flat: a flip
@@ -30,7 +30,7 @@ def buckle(search: Search) -> Iterator[Proposal]:
         return
     centred = search.positions - search.positions.mean(axis=1, keepdims=True)
     variances, axes = np.linalg.eigh(centred.mT @ centred / batch.nodes)
-    blind = batch.sightings[:, ~batch.is_anchor].min(axis=1) < SIGHTED
+    blind = has_unsighted_source(batch)
     trials = np.flatnonzero(blind & (variances[:, 0] < (_FLAT * batch.size[:, 0]) ** 2))
     if not len(trials):
         return

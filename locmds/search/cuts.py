@@ -66,8 +66,9 @@ def _label(
                     used.append(goal // 2)
                 goal = before
         held[source] = paths == needed
-        for k in range(0 if held[source] else size):
-            if queue[k] % 2:
-                label[queue[k] // 2] = source
+        if not held[source]:
+            for k in range(size):
+                if queue[k] % 2:
+                    label[queue[k] // 2] = source
         for node in used:
             feeder[node] = -1

@@ -10,7 +10,7 @@ from locmds.core.batch import Batch
 from locmds.numerics.graphs import connected_groups
 from locmds.search.cuts import loose_groups
 from locmds.search.loop import BETTER, Proposal, Search
-from locmds.search.mirrors import SIGHTED, mirrors
+from locmds.search.mirrors import SIGHTED, has_unsighted_source, mirrors
 
 _FLAT_NEIGHBOURS, _FLAT_ANCHORS = 0.2, 0.3  # their distance from the mirror, over a typical link
 _SIGHTINGS_A_MEMBER = 3  # more than two, since a bearing within a group is counted at both ends
@@ -29,7 +29,7 @@ def _groupings(search: Search) -> Iterator[Array]:
     batch, problem, layout, n = search.batch, search.problem, search.layout, search.batch.nodes
     if batch.is_anchor[layout.links].any(axis=1).all():  # single nodes are tried on their own
         return
-    blind = batch.sightings[:, ~batch.is_anchor].min(axis=1) < SIGHTED
+    blind = has_unsighted_source(batch)
     gaps = blind & (not search.traits.complete)
     if (whole := gaps | (blind & _anchors_are_flat(batch))).any():
         yield np.where(

@@ -5,10 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from locmds.arrays import Array, kernel
+from locmds.core.batch import Batch
 from locmds.problem.problem import Problem
 
 SIGHTED = 6  # bearings of a node, which no mirror image would keep
 _SHORTEST = 0.1  # of a typical link: a shorter range bends too fast to count as a quadratic
+
+
+def has_unsighted_source(batch: Batch) -> Array:
+    """(trials,): whether some source has too few bearings to rule out its mirror image."""
+    return np.asarray(batch.sightings[:, ~batch.is_anchor].min(axis=1) < SIGHTED)
 
 
 class Mirrors(NamedTuple):

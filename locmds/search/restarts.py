@@ -1,7 +1,6 @@
 """The first minimum: from the start that suits the readings, and more while the fit is poor."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -90,7 +89,7 @@ def for_starts(batch: Batch) -> Batch:
     value = ranges.value.copy()
     longest = _CUT_DOWN * np.nanquantile(value[absurd], 0.75, axis=1, keepdims=True)
     value[absurd] = np.minimum(value[absurd], longest)
-    return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
+    return batch.with_values("range", value)
 
 
 def starts_for(batch: Batch) -> Iterator[Start]:

@@ -1,7 +1,5 @@
 """Starts for networks with gaps, stitched from patches or grown from the anchors."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from locmds.arrays import Array
@@ -49,7 +47,7 @@ def without_long_ranges(batch: Batch) -> Batch:
             value[trial, late] -= (pairs.value[trial] - _STRAIGHTNESS * detour)[late]
     if np.array_equal(value, ranges.value, equal_nan=True):
         return batch
-    return replace(batch, readings=batch.readings | {"range": replace(ranges, value=value)})
+    return batch.with_values("range", value)
 
 
 def growable(batch: Batch) -> bool:

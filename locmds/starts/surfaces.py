@@ -11,7 +11,7 @@ from locmds.errors import InputError
 from locmds.numerics.graphs import groups_of
 from locmds.numerics.growth import Facets
 from locmds.starts.sparse import range_graphs
-from locmds.surfaces.base import Surface, normalised
+from locmds.surfaces.base import UNREACHABLE, Surface, normalised
 
 _CANDIDATES = 1500  # on the whole surface, and as many near the anchors
 # Anchors whose paths are compared: in a small network, and in one of over so many nodes.
@@ -19,7 +19,6 @@ _MOST_ANCHORS, _MOST_ANCHORS_IF_LARGE, _LARGE = 12, 40, 300
 _NODES_AT_ONCE = 2000  # bounds the memory
 _SHAKE = 0.02  # of a typical link: parts the nodes that chose one candidate
 _SHORT_PATH = 0.3  # of a typical link: a path counts by 1 / length², but a shorter one no more
-_UNREACHABLE = 1e6  # typical links: stands for the length between separate pieces
 # How far an anchor may be off the surface: in typical links, plus so many of the stated sigmas.
 _OFF_THE_SURFACE, _OFF_IF_GEODESIC, _OFF_IN_SIGMAS = 0.3, 0.1, 5
 # Anchors mark a plane if they are this thin for their width, and the surface's normals there have
@@ -79,7 +78,7 @@ def by_candidates(batch: Batch, surface: Surface, attempt: int) -> Array:
         nearby = surface.foot(centres + rng.normal(0, paths.max() / 3, centres.shape))[0]
         candidates = np.vstack([everywhere, nearby])
         if batch.geodesic:
-            table = np.minimum(surface.rough_distances(points, candidates), _UNREACHABLE * size)
+            table = np.minimum(surface.rough_distances(points, candidates), UNREACHABLE * size)
         else:
             table = np.linalg.norm(points[:, None] - candidates, axis=2)
         for nodes in np.array_split(

@@ -31,10 +31,9 @@ from locmds.device.filter.layout import (
     Z,
 )
 from locmds.device.filter.motion import clip
-from locmds.device.layout import HUGE, Site
+from locmds.device.layout import HUGE, NEAR, Site
 from locmds.models.geometry import azimuth, distance, elevation
 
-_NEAR = 1e-3  # metres from an anchor, within which an angle's gradient levels off
 # Until it is learnt, noise is taken to be large, since too small a sigma rejects good readings.
 _FIRST_SIGMA = 0.05  # of a typical link, or radians
 # A tag's speed is taken to be what this acceleration, in m/s², reaches over half a link: 2 m/s
@@ -121,13 +120,13 @@ def innovation(
         z - memory[at + ANCHOR + Z],
     )
     length, gx, gy, gz = distance(dx, dy, dz)
-    bend = 1.0 / (length + _NEAR)
+    bend = 1.0 / (length + NEAR)
     if is_angle(site, kind):
         if kind == AZIMUTH:
-            cos, sin, gx, gy = azimuth(dx, dy, _NEAR)
+            cos, sin, gx, gy = azimuth(dx, dy, NEAR)
             gz = 0.0
         else:
-            cos, sin, gx, gy, gz = elevation(dx, dy, dz, _NEAR)
+            cos, sin, gx, gy, gz = elevation(dx, dy, dz, NEAR)
         east, north = np.cos(value), np.sin(value)
         miss = np.arctan2(north * cos - east * sin, east * cos + north * sin)
         return miss, gx, gy, gz, 0.0, gx * gx + gy * gy + gz * gz
@@ -136,7 +135,7 @@ def innovation(
         other, ux, uy, uz = distance(x - memory[at + X], y - memory[at + Y], z - memory[at + Z])
         gx, gy, gz = gx - ux, gy - uy, gz - uz
         # Far away, the two distances bend alike.
-        bend = 0.5 * np.sqrt(gx * gx + gy * gy + gz * gz) / (min(length, other) + _NEAR)
+        bend = 0.5 * np.sqrt(gx * gx + gy * gy + gz * gz) / (min(length, other) + NEAR)
         return value - length + other, gx, gy, gz, 0.0, bend
     gain = 1.0 + belief[SCALE]
     return value - belief[OFFSET] - gain * length, gain * gx, gain * gy, gain * gz, length, bend

@@ -65,6 +65,7 @@ from locmds.device.layout import (
     AMBIGUOUS,
     HUGE,
     INCONSISTENT,
+    LARGEST_READING,
     UNDERDETERMINED,
     UNIQUE,
     XY,
@@ -74,7 +75,6 @@ from locmds.device.layout import (
 )
 from locmds.models.odds import AS_GOOD
 
-_LARGEST_READING = 1e7  # metres: anything more is a fault of the driver, and would overflow float32
 LATEST = 1.0  # seconds by which a reading may be late and still be used
 _LATE_RUN = 16.0  # so many in a row that are later mean that the clock was set back
 _INTERVALS = 64.0  # in the mean time between readings: twice GAP, so that it spans a burst
@@ -275,7 +275,7 @@ def take(
     A sigma of 0 is one that is not stated. Odometry has its turn in place of the sigma.
     """
     if _keep_time(site, memory, leader, rival, elapsed) and value == value:
-        if abs(value) >= _LARGEST_READING:
+        if abs(value) >= LARGEST_READING:
             memory[SET_ASIDE] = AN_OUTLIER
         elif site[FULL] > 0.0 and kind == ODOMETRY:
             take_odometry(site, memory, leader, rival, value, sigma)
