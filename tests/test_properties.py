@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 from networks import ROOT, measure, points
 from test_embedded import DWM1001, LOGS
@@ -21,6 +21,7 @@ from locmds.mds.features import from_features
 pytestmark = pytest.mark.filterwarnings("ignore")
 seeded = settings(
     derandomize=True,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure takes minutes
     database=None,
     deadline=None,
     max_examples=int(os.environ.get("EXAMPLES", 50)),
@@ -193,6 +194,11 @@ def test_a_star_of_zero_ranges(last):
         lambda text: st.just(text) | damaged(text)
     ),
     st.booleans(),
+)
+@example(
+    text="time,from,to,range\n0,A,T,5\n0,B,T,8\n",
+    odometry="time,id,forward,turn\n0,T,0,0\n1,T,1,0\n",
+    causal=False,
 )
 def test_readers_of_tracks(unless_refused, tmp_path, text, odometry, causal):
     files = {"m.csv": text, "n.csv": "id,x,y\nA,0,0\nB,10,0\nC,0,10\n", "o.csv": odometry}

@@ -36,7 +36,8 @@ def among(batch: Batch, nodes: Array) -> Batch:
         return batch
     number = np.full(batch.nodes, -1)
     number[nodes] = np.arange(len(nodes))
-    return merged(batch, number, nodes)
+    part = merged(batch, number, nodes)
+    return replace(part, readings={kind: r for kind, r in part.readings.items() if r.present.any()})
 
 
 def merged(batch: Batch, number: Array, nodes: Array) -> Batch:
@@ -48,7 +49,7 @@ def merged(batch: Batch, number: Array, nodes: Array) -> Batch:
         known=batch.known[:, nodes],
         heading=batch.heading[:, nodes],
         tilt=None if batch.tilt is None else batch.tilt[:, nodes],
-        readings={kind: r for kind, r in readings.items() if r.present.any()},
+        readings=readings,
         anchor_sigma=_taken(batch.anchor_sigma, nodes),
         link_radius=None,
     )

@@ -78,6 +78,9 @@ def _checked(tracks: Tracks, sample: Sample) -> Tracks:
     if not faults or any(anchors.is_only_late(tracks.fit, tracks.health, k) for k in faulty):
         return tracks
     run = run.with_batch(anchors.as_checked(run.batch, sample.found, run.statics))
+    kept = (run.problem.weight > 0) & (run.row_node >= run.statics)
+    if not run.problem.layout.sum_by_term(kept).all():  # it would lose a whole kind of reading
+        return tracks
     mended = _followed(run, Sweeps.of(run), sample)
     if len(faulty) == len(faults) or anchors.is_mended(tracks.fit, mended.fit):
         return mended._replace(faults=sample.found.faults)

@@ -63,7 +63,8 @@ def suspicion(batch: Batch, model: NoiseModel, fit: Fit, spared: list[int]) -> S
     due = chance.min(axis=1) * tested.sum(axis=1).clip(1) < alarm
     due |= _fits_badly(batch, model, fit, misses, variance) | batch.is_anchor.all()
     due |= _has_a_stray(batch.known[np.ix_(trials, anchors)])
-    found.chance[np.ix_(trials, anchors)], found.doubtful[trials] = chance, due & tested.any(axis=1)
+    found.chance[np.ix_(trials, anchors)] = chance
+    found.doubtful[trials] = due & np.isfinite(chance).any(axis=1)
     return found
 
 
