@@ -20,7 +20,8 @@ from locmds.problem.spread import Spread, spread
 _MOST_ROUNDS, _STEPS = 40, 50
 _SETTLED = 0.01  # a round that changes the weights by less, and the targets by fewer sigmas
 HOVERING = 0.002  # of the nodes: among thousands of epochs, some always waver between two states
-_FEW_ROWS = 10  # a node with fewer is held to no finer a change of any one belief
+_FEW_ROWS = 10  # about as many as decide where a node lies: a change of beliefs is spread over them
+_BUSY_ROWS = 100  # a node with more, as an anchor of many tags is, is judged by the mean over all
 _SOME_EVIDENCE = 4.0  # chi-square: enough for growth, where walls or devices are known to matter
 _MOST_LEVERAGE = 1 - 1e-6
 _LONGEST_STEP = 0.16  # of a scale, in one round: the positions follow it only to first order
@@ -204,7 +205,8 @@ def _change(model: NoiseModel, old: Setting, new: Setting) -> Array:
     if new.beliefs is not old.beliefs:
         moved = sum(np.abs(a - b) for a, b in zip(old.beliefs, new.beliefs, strict=True))
         count = model.given.layout.count_at_nodes
-        by_node = count(moved * model.present) / np.maximum(count(model.present), _FEW_ROWS)
+        rows = count(model.present)
+        by_node = count(moved * model.present) / np.where(rows > _BUSY_ROWS, rows, _FEW_ROWS)
         rank = by_node.shape[1] - 1 - int(HOVERING * by_node.shape[1])
         changes.append(np.partition(by_node, rank, axis=1)[:, rank, None])
     return np.asarray(np.abs(np.hstack(changes)).max(axis=1))
