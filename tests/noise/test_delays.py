@@ -3,11 +3,11 @@ import pytest
 import shapely
 from click.testing import CliRunner
 from scipy.stats import chi2
+from sites import HALL
 
 import locmds
 from locmds.cli.main import main
 from locmds.core.walls import Walls
-from tests.sites import HALL
 
 WALLS = [[(4.5, -2), (4.5, 11)], [(9.5, -2), (9.5, 11)], [(4.5, 4.2), (9.5, 4.2)]]
 DELAYS, LOSSES = np.array([0.3, 0.8, 0.5]), np.array([4.0, 10.0, 7.0])

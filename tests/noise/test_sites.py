@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from sites import HALL, Sites
 
 import locmds
-from tests.sites import HALL, Sites
 
 
 def spoiled(how, kinds="range", anchors=HALL, tags=40, trials=20):

@@ -2,7 +2,7 @@ import shutil
 import subprocess
 import sys
 
-from networks import ROOT
+from locmds import arrays
 
 CALLEE = "from locmds.arrays import formula\n@formula\ndef number(): return {}\n"
 CALLER = """\
@@ -18,7 +18,7 @@ def test_compiled_code_is_reused_until_a_callee_in_another_file_changes(tmp_path
     package = tmp_path / "locmds"
     package.mkdir()
     (package / "__init__.py").touch()
-    shutil.copy(ROOT / "locmds/arrays.py", package)
+    shutil.copy(arrays.__file__, package)
     (package / "caller.py").write_text(CALLER)
     printed = []
     for number in (1, 1, 22):
